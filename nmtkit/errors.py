@@ -1,0 +1,2 @@
+class NmtkitError(Exception):
+    """A fault that the user can mend. The message names the place, the cause and the remedy."""

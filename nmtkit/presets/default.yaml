@@ -1,0 +1,22 @@
+# An attentive LSTM, chosen for the best BLEU for the time spent.
+model:
+  encoder: bidirectional
+  decoder: attentive
+  width: 256
+  encoder_layers: 1
+  decoder_layers: 2
+  heads: 4
+  tie_output: true
+training:
+  optimizer: muon
+  learning_rate: 0.004
+  muon_learning_rate: 0.006
+  weight_decay: 0.02
+  schedule: linear
+  warmup_steps: 30
+  decay_from: 0.3
+  batch_size: 2048
+  batch_unit: tokens
+  clip_norm: 1
+  label_smoothing: 0.1
+  dropout: 0.15

@@ -1,0 +1,21 @@
+# The architecture of Sutskever, Vinyals and Le 2014, with no attention, for a laptop.
+# The paper has 4 layers of 1,000 cells, trained by SGD with no dropout or label smoothing.
+model:
+  encoder: forward
+  decoder: plain
+  width: 256
+  encoder_layers: 2
+  decoder_layers: 2
+training:
+  optimizer: muon
+  learning_rate: 0.004
+  muon_learning_rate: 0.006
+  weight_decay: 0.02
+  schedule: linear
+  warmup_steps: 30
+  decay_from: 0.3
+  batch_size: 2048
+  batch_unit: tokens
+  clip_norm: 1
+  label_smoothing: 0.1
+  dropout: 0.15

@@ -1,0 +1,39 @@
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+here = Path(__file__).parent
+
+setup(
+    name="nmtkit",
+    version=re.findall(r'__version__ = "(.+)"', (here / "nmtkit" / "__init__.py").read_text("utf-8"))[0],
+    description="Neural machine translation with LSTM ensembles, for the command line and an ordinary CPU",
+    long_description=(here / "README.md").read_text("utf-8"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    python_requires=">=3.11",
+    packages=find_packages(include=["nmtkit", "nmtkit.*"]),
+    package_data={"nmtkit": ["presets/*.yaml", "py.typed"]},
+    entry_points={"console_scripts": ["nmtkit = nmtkit.cli.main:main"]},
+    install_requires=[
+        "boltons>=23",
+        "click>=8.2",
+        "filelock>=3.13",
+        "joblib>=1.3",
+        "numpy>=1.26",
+        "pydantic>=2.6,<3",
+        "PyYAML>=6",
+        "sacrebleu>=2.4,<3",
+        "sacremoses>=0.2",
+        "safetensors>=0.8",
+        "subword-nmt>=0.3.8,<0.4",
+        "torch>=2.11",
+        "tqdm>=4.66",
+        "webencodings>=0.5.1",
+        "xopen>=2,<3",
+    ],
+    extras_require={
+        "test": ["hypothesis", "import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "types-tqdm"]
+    },
+)
