@@ -1,0 +1,1 @@
+"""From raw text to token ids and back. Nothing here imports torch."""

@@ -1,0 +1,107 @@
+"""The whole way from a line to ids and back, and its files in a prepared or model folder."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from nmtkit.folders import reading, write_lines
+from nmtkit.text.bpe import Bpe
+from nmtkit.text.tokenizer import JOINER, Tokenizer, detokenize
+from nmtkit.text.vocabulary import PAD, START, UNKNOWN, Vocabulary
+
+CODEC_FILES = SETTINGS, CODES, SOURCE_VOCABULARY, TARGET_VOCABULARY = (
+    "text.json",
+    "bpe.codes",
+    "source.vocab",
+    "target.vocab",
+)
+CACHED_WORDS = 1 << 17
+
+
+@dataclass(frozen=True)
+class TextSettings:
+    source_language: str | None = None
+    target_language: str | None = None
+    tokenized: bool = False
+    lowercase: bool = False
+    subwords: bool = True
+    reverse_source: bool = True
+    max_length: int = 200  # of a training sentence, in vocabulary tokens
+
+    def tokenizers(self) -> tuple[Tokenizer, Tokenizer]:
+        return (
+            Tokenizer(self.source_language, self.tokenized, self.lowercase),
+            Tokenizer(self.target_language, self.tokenized, self.lowercase),
+        )
+
+
+class Side:
+    """One language. Ids are in reading order, with no start or end token."""
+
+    def __init__(self, tokenizer: Tokenizer, bpe: Bpe | None, vocabulary: Vocabulary) -> None:
+        self.tokenizer = tokenizer
+        self.bpe = bpe
+        self.vocabulary = vocabulary
+        self.encode_word = lru_cache(CACHED_WORDS)(self._encode_word)
+
+    def encode(self, line: str) -> list[int]:
+        return [index for word in self.tokenizer.words(line) for index in self.encode_word(word)]
+
+    def encode_token(self, token: str) -> list[int]:
+        return self.vocabulary.lookup(self.bpe.segment(token, self.vocabulary.ids) if self.bpe else [token])
+
+    def decode(self, ids: Iterable[int]) -> str:
+        return detokenize(self.vocabulary.tokens[index] for index in ids)
+
+    def unwritable_ids(self) -> list[int]:
+        """What no translation holds. Only a whole-word model has a use for the unknown token."""
+        return [PAD, START, UNKNOWN] if self.bpe else [PAD, START]
+
+    def invisible_ids(self) -> list[int]:
+        """Bare joiners, which decode to nothing."""
+        return [index for token, index in self.vocabulary.ids.items() if not token.strip(JOINER)]
+
+    def _encode_word(self, word: str) -> list[int]:
+        return [index for token in self.tokenizer.tokens(word) for index in self.encode_token(token)]
+
+
+class Codec:
+    def __init__(self, settings: TextSettings, bpe: Bpe | None, source: Vocabulary, target: Vocabulary) -> None:
+        self.settings = settings
+        self.bpe = bpe
+        source_tokenizer, target_tokenizer = settings.tokenizers()
+        self.source = Side(source_tokenizer, bpe, source)
+        self.target = Side(target_tokenizer, bpe, target)
+
+    def in_encoder_order(self, source_ids: list[int]) -> list[int]:
+        return source_ids[::-1] if self.settings.reverse_source else source_ids
+
+    def difference(self, other: "Codec") -> str | None:
+        """What makes the two read or write text differently, if anything does."""
+        for name in "source", "target":
+            if getattr(self, name).vocabulary.tokens != getattr(other, name).vocabulary.tokens:
+                return f"{name} vocabularies"
+        for name, value in asdict(self.settings).items():
+            if value != getattr(other.settings, name) and name != "max_length":
+                return f"{name} settings"
+        if self.bpe and other.bpe and self.bpe.merges != other.bpe.merges:
+            return "BPE codes"
+        return None
+
+    def save(self, folder: Path) -> None:
+        write_lines(folder / SETTINGS, [json.dumps(asdict(self.settings), indent=2)])
+        self.source.vocabulary.save(folder / SOURCE_VOCABULARY)
+        self.target.vocabulary.save(folder / TARGET_VOCABULARY)
+        if self.bpe:
+            self.bpe.save(folder / CODES)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Codec":
+        with reading(folder / SETTINGS) as path:
+            settings = TextSettings(**json.loads(path.read_bytes()))
+        bpe = Bpe.load(folder / CODES) if settings.subwords else None
+        return cls(
+            settings, bpe, Vocabulary.load(folder / SOURCE_VOCABULARY), Vocabulary.load(folder / TARGET_VOCABULARY)
+        )

@@ -1,0 +1,18 @@
+"""Language codes, as users write them and as sacremoses and sacrebleu want them."""
+
+import re
+from os import PathLike
+from pathlib import PurePath
+
+_CODE_SUFFIX = re.compile(r"\.(?!gz$|xz$)([a-z]{2}(?:[-_][a-z]{2,4})?)(?:\.(?:gz|bz2|xz|zst))?$", re.IGNORECASE)
+
+
+def base_language(code: str) -> str:
+    """`fr` for `FR` or `fr-CA`. Both libraries would fall back to generic rules for those, and not say so."""
+    return re.split("[-_]", code.lower())[0]
+
+
+def language_of(path: str | PathLike[str]) -> str | None:
+    """The language that a name such as `train.fr` or `train.fr-CA.gz` shows."""
+    match = _CODE_SUFFIX.search(PurePath(path).name)
+    return base_language(match[1]) if match else None

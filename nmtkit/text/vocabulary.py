@@ -1,0 +1,49 @@
+"""Tokens and their ids."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from nmtkit.files import TextFile
+from nmtkit.folders import write_lines
+from nmtkit.text.tokenizer import JOINER
+
+PAD, UNKNOWN, START, END = range(4)
+SPECIALS = ("<pad>", "<unk>", "<s>", "</s>")
+
+MIN_SUBWORD_COUNT = 5  # a rarer subword is learnt badly and slows the output layer, so it is spelt with smaller ones
+
+
+class Vocabulary:
+    def __init__(self, tokens: Sequence[str]) -> None:
+        self.tokens = [*SPECIALS, *tokens]
+        # The specials cannot be looked up, so `</s>` in a user's text is only text.
+        self.ids = {token: index for index, token in enumerate(tokens, len(SPECIALS))}
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def lookup(self, tokens: Iterable[str]) -> list[int]:
+        return [self.ids.get(token, UNKNOWN) for token in tokens]
+
+    @classmethod
+    def of_words(cls, counts: Mapping[str, int], size: int) -> "Vocabulary":
+        """The most frequent words; `size` includes the specials."""
+        return cls(_by_frequency(counts)[: size - len(SPECIALS)])
+
+    @classmethod
+    def of_subwords(cls, counts: Mapping[str, int]) -> "Vocabulary":
+        """The frequent subwords, and the means to spell any other word of the same characters."""
+        letters = {character + end: 0 for character in set("".join(counts)) | {JOINER} for end in ("", JOINER)}
+        frequent = {subword: count for subword, count in counts.items() if count >= MIN_SUBWORD_COUNT}
+        return cls(_by_frequency(letters | frequent))
+
+    def save(self, path: Path) -> None:
+        write_lines(path, self.tokens)
+
+    @classmethod
+    def load(cls, path: Path) -> "Vocabulary":
+        return cls(list(TextFile(path))[len(SPECIALS) :])
+
+
+def _by_frequency(counts: Mapping[str, int]) -> list[str]:
+    return sorted(counts, key=lambda token: (-counts[token], token))
