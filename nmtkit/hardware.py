@@ -1,0 +1,91 @@
+"""Where the arithmetic runs, in what precision, and on how many workers."""
+
+import re
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from joblib import cpu_count
+
+from nmtkit.errors import NmtkitError
+
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
+MAX_WORKERS = 8  # workers share Python's lock between kernels, so further cores go to each worker's kernels
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str
+    cores: int
+
+    @classmethod
+    def choose(cls, device: str = "auto", threads: int | None = None, precision: str = "auto") -> "Hardware":
+        if precision != "auto" and precision not in PRECISIONS:
+            raise NmtkitError(f"unknown precision {precision!r}. Choose from auto, {', '.join(PRECISIONS)}.")
+        if threads is not None and threads < 1:
+            raise NmtkitError(f"threads must be 1 or more, not {threads}.")
+        chosen = _device(device)
+        if precision == "auto":
+            precision = "bf16" if _has_bf16(chosen) else "fp32"
+        return cls(chosen, precision, threads or cpu_count())  # joblib honours affinity and a container's quota
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return PRECISIONS[self.precision]
+
+    def __str__(self) -> str:
+        place = f"{self.cores} CPU core{'s' * (self.cores > 1)}" if self.device.type == "cpu" else str(self.device)
+        return f"{place} in {self.precision}"
+
+
+class Workers:
+    """A thread for each core, each running whole kernels by itself.
+
+    An LSTM's kernels are too small to share out well, and OpenMP's teams stall whenever another process runs.
+    Kernels release Python's lock, so threads run side by side on one copy of the weights.
+    """
+
+    def __init__(self, hardware: Hardware) -> None:
+        on_cpu = hardware.device.type == "cpu"
+        cores_each = -(-hardware.cores // MAX_WORKERS) if on_cpu else 1
+        self.count = hardware.cores // cores_each if on_cpu else 1
+        self._pool = ThreadPoolExecutor(self.count, "nmtkit", _start_worker, (hardware.device, cores_each))
+
+    def map(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
+        """Results in the order of the jobs. Put the longest jobs first, so that the workers finish together."""
+        return list(self._pool.map(work, jobs))
+
+
+def _start_worker(device: torch.device, cores: int) -> None:
+    torch.get_num_threads()  # a thread's first call sets its count from the process's, and must not come after ours
+    torch.set_num_threads(cores)
+    torch.set_flush_denormal(True)  # saturated gates make denormals, which are very slow on Intel CPUs
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
+        raise NmtkitError(f"unknown device {name!r}. Choose auto, cpu, cuda or cuda:N.")
+    if name == "cpu":
+        return torch.device("cpu")
+    index = int(name.partition(":")[2] or 0)
+    if index >= torch.cuda.device_count():
+        raise NmtkitError(f"there is no device {name}: torch sees {torch.cuda.device_count()} GPUs. Use --device cpu.")
+    return torch.device("cuda", index)
+
+
+def _has_bf16(device: torch.device) -> bool:
+    """Whether bf16 is done in hardware. Emulated, it is about ten times slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    # Every CPU with AMX has this too. Arm stays in fp32: oneDNN's fast bf16 LSTM kernels are for x86.
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16")) and torch.backends.mkldnn.is_available()

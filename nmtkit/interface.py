@@ -1,0 +1,53 @@
+"""What a model promises to search and scoring.
+
+Shapes: B sentences, N hypotheses, S source tokens, T target tokens, V target vocabulary.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nmtkit.text.vocabulary import END, PAD, START
+
+# Both are tensors in nested lists or named tuples, and every tensor has its rows first.
+Memory = Any  # a row for each sentence: never copied for a hypothesis
+State = Any  # a row for each hypothesis
+
+Rows = TypeVar("Rows")
+
+
+class Step(NamedTuple):
+    log_probs: Tensor  # [N, T, V] in fp32, of the token that follows each given one
+    state: State
+
+
+class Predictor(Protocol):
+    def start(self, source: Tensor) -> tuple[Memory, State]:
+        """Read `source` [B, S]. The state has one hypothesis for each sentence."""
+
+    def advance(self, tokens: Tensor, memory: Memory, state: State) -> Step:
+        """Read `tokens` [N, T]. Every sentence has N / B hypotheses, in adjacent rows."""
+
+
+def select_rows(value: Rows, rows: Tensor) -> Rows:
+    """Those rows of a memory or a state, in that order."""
+    if isinstance(value, Tensor):
+        return value.index_select(0, rows)  # type: ignore[return-value]
+    parts = [select_rows(part, rows) for part in value]  # type: ignore[attr-defined]
+    return parts if isinstance(value, list) else type(value)(*parts)  # type: ignore[return-value]
+
+
+def padded(sentences: Sequence[Sequence[int]], device: torch.device) -> Tensor:
+    """[B, longest + 1]: each sentence, its end token, then padding."""
+    batch = np.full((len(sentences), max(map(len, sentences)) + 1), PAD, np.int64)
+    for row, sentence in zip(batch, sentences, strict=True):
+        row[: len(sentence) + 1] = *sentence, END
+    return torch.from_numpy(batch).to(device)
+
+
+def previous_tokens(target: Tensor) -> Tensor:
+    """[N, T]: what a decoder reads in order to predict `target` [N, T]."""
+    return torch.nn.functional.pad(target[:, :-1], (1, 0), value=START)

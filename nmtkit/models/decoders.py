@@ -1,0 +1,58 @@
+"""Decoders. No layer reads the output of a higher one, so each takes a whole sequence in one fused call."""
+
+from torch import Tensor, nn
+
+from nmtkit.config import ModelConfig
+from nmtkit.interface import Memory
+from nmtkit.models.attention import Attention
+from nmtkit.models.dropout import dropout
+from nmtkit.models.encoders import Encoded
+from nmtkit.models.lstm import Lstm, LstmState
+
+
+class PlainDecoder(nn.Module):
+    """Sutskever et al. 2014: each layer starts from its encoder layer's last state, and sees no more of the source."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(Lstm(config.width, config.width) for _ in range(config.decoder_layers))
+
+    def start(self, source: Encoded) -> tuple[Memory, list[LstmState]]:
+        return [], source.summary
+
+    def forward(self, embedded: Tensor, memory: Memory, state: list[LstmState]) -> tuple[Tensor, list[LstmState]]:
+        outputs, next_state = embedded, []  # [N, T, D]
+        for lstm, before in zip(self.layers, state, strict=True):
+            outputs, after = lstm(dropout(outputs), before)
+            next_state.append(after)
+        return dropout(outputs), next_state
+
+
+class AttentiveDecoder(nn.Module):
+    """LSTM, attention, LSTM and so on, each added to a running sum that it reads through a layer norm."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        width, layers = config.width, config.decoder_layers
+        self.layers = nn.ModuleList(Lstm(width, width) for _ in range(layers))
+        self.layer_norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(layers))
+        self.attentions = nn.ModuleList(Attention(width, config.heads) for _ in range(layers - 1))
+        self.attention_norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(layers - 1))
+        self.final_norm = nn.LayerNorm(width)
+
+    def start(self, source: Encoded) -> tuple[Memory, list[LstmState]]:
+        memory = [attention.remember(source) for attention in self.attentions]  # type: ignore[operator]
+        return memory, [source.summary[-1]] * len(self.layers)
+
+    def forward(self, embedded: Tensor, memory: Memory, state: list[LstmState]) -> tuple[Tensor, list[LstmState]]:
+        total, next_state = dropout(embedded), []  # [N, T, D]
+        for depth, lstm in enumerate(self.layers):
+            outputs, after = lstm(self.layer_norms[depth](total), state[depth])
+            next_state.append(after)
+            total = total + dropout(outputs)
+            if depth < len(self.attentions):
+                total = total + dropout(self.attentions[depth](self.attention_norms[depth](total), memory[depth]))
+        return self.final_norm(total), next_state
+
+
+DECODERS: dict[str, type[PlainDecoder | AttentiveDecoder]] = {"plain": PlainDecoder, "attentive": AttentiveDecoder}

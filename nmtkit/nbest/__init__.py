@@ -1,0 +1,1 @@
+"""N-best lists in Moses' format. Nothing here imports torch."""
