@@ -1,0 +1,56 @@
+import re
+
+import click
+
+import nmtkit
+from nmtkit.cli.allocator import keep_freed_memory
+from nmtkit.cli.options import model_options, text_options
+from nmtkit.cli.streams import print_lines
+
+EXAMPLE = """\b
+Example:
+  nmtkit rescore --source test.en < test.nbest | nmtkit rerank > test.out
+"""
+
+
+@click.command(epilog=EXAMPLE)
+@click.argument("nbest", required=False)
+@click.option(
+    "--source", required=True, metavar="FILE", help="The source sentences; the list's id 0 is the first line."
+)
+@click.option("--target", metavar="FILE", help="In place of a list: print a log-probability for each pair of lines.")
+@click.option("--name", help="The new feature's label.  [default: NMT0, or the next number that is free]")
+@model_options
+@text_options
+def rescore(
+    nbest: str | None,
+    source: str,
+    target: str | None,
+    name: str | None,
+    models: tuple[str, ...],
+    device: str,
+    threads: int | None,
+    precision: str,
+    encoding: str,
+) -> None:
+    """Add the model's log-probability to each row of an n-best list.
+
+    The list is NBEST or standard input, in Moses' format. Its totals are left alone.
+    """
+    from nmtkit.files import TextFile
+    from nmtkit.nbest.rescoring import rescore_list, score_pairs
+
+    if nbest and target:
+        raise click.UsageError("Give an n-best list or --target, not both.")
+    if name is not None and not re.fullmatch(r"[^\W_]+", name):
+        raise click.UsageError(
+            "--name takes letters and digits. (With an underscore, Moses takes a feature as sparse.)"
+        )
+    keep_freed_memory()
+    translator = nmtkit.load(*models, device=device, threads=threads, precision=precision)
+    if target:
+        blocks = score_pairs(TextFile(source, encoding), TextFile(target, encoding), translator.score)
+    else:
+        blocks = rescore_list(TextFile(nbest or "-", encoding), TextFile(source, encoding), translator.score, name)
+    for block in blocks:
+        print_lines(block)

@@ -1,0 +1,55 @@
+import json
+
+import click
+
+from nmtkit.cli.options import text_options
+from nmtkit.cli.streams import print_lines
+
+EXAMPLE = """\b
+Example:
+  nmtkit score --ref test.fr < test.out
+"""
+
+
+@click.command(epilog=EXAMPLE)
+@click.argument("hypotheses", nargs=-1, metavar="[HYP]...")
+@click.option("--ref", "references", multiple=True, required=True, metavar="FILE", help="A reference. May repeat.")
+@click.option("--metric", type=click.Choice(["bleu", "chrf", "ter"], case_sensitive=False), default="bleu")
+@click.option("--lang", help="Target language, which picks BLEU's tokeniser for zh, ja and ko.")
+@click.option("--lowercase", is_flag=True, help="Ignore case.")
+@click.option("--tokenized", is_flag=True, help="Both sides are tokenised: BLEU as by Moses' multi-bleu.perl.")
+@click.option("--score-only", is_flag=True, help="Print the bare number.")
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON object.")
+@text_options
+def score(
+    hypotheses: tuple[str, ...],
+    references: tuple[str, ...],
+    metric: str,
+    lang: str | None,
+    lowercase: bool,
+    tokenized: bool,
+    score_only: bool,
+    as_json: bool,
+    encoding: str,
+) -> None:
+    """Score translations against references, with sacreBLEU.
+
+    It reads each HYP, or standard input, and prints a line for each.
+    """
+    from nmtkit.files import TextFile, aligned_lines
+    from nmtkit.metrics import corpus_score
+
+    if score_only and as_json:
+        raise click.UsageError("Give --score-only or --json, not both.")
+    names = hypotheses or ("-",)
+    texts = list(zip(*aligned_lines(*(TextFile(path, encoding) for path in (*names, *references))), strict=True))
+    for name, system in zip(names, texts, strict=False):
+        result = corpus_score(
+            system, texts[len(names) :], metric, language=lang, lowercase=lowercase, tokenized=tokenized
+        )
+        if score_only:
+            print_lines([f"{result.score:.2f}"])
+        elif as_json:
+            print_lines([json.dumps({"file": name, **result.details})])
+        else:
+            print_lines([f"{name}\t{result.line}" if len(names) > 1 else result.line])

@@ -1,0 +1,49 @@
+"""The output layer, cross-entropy and their gradients in one pass over chunks of tokens.
+
+The scores of all tokens against the whole vocabulary are the largest thing in a step. Here they never exist at once.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+CHUNK_TOKENS = {"cpu": 256, "cuda": 8192}
+
+
+def chunked_cross_entropy(
+    features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float, chunk: int | None = None
+) -> Tensor:
+    """`cross_entropy(features @ weight.T + bias, targets)`, summed: features [M, D], weight [V, D], targets [M]."""
+    return _ChunkedCrossEntropy.apply(
+        features, weight, bias, targets, smoothing, chunk or CHUNK_TOKENS[features.device.type]
+    )
+
+
+class _ChunkedCrossEntropy(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float, chunk: int
+    ) -> Tensor:
+        exact = torch.promote_types(features.dtype, torch.float32)
+        loss = features.new_zeros((), dtype=exact)
+        d_features, d_weight, d_bias = torch.empty_like(features), torch.zeros_like(weight), torch.zeros_like(bias)
+        for inputs, wanted, d_inputs in zip(
+            features.split(chunk), targets.split(chunk), d_features.split(chunk), strict=True
+        ):
+            log_probs = torch.addmm(bias, inputs, weight.T).log_softmax(dim=1, dtype=exact)  # [chunk, V]
+            right = torch.arange(len(wanted), device=wanted.device), wanted
+            loss -= (1 - smoothing) * log_probs[right].sum() + smoothing / len(weight) * log_probs.sum()
+            # The gradient at the scores: the predicted distribution minus the wanted one.
+            d_scores = log_probs.exp_().sub_(smoothing / len(weight))
+            d_scores[right] -= 1 - smoothing
+            d_scores = d_scores.to(features.dtype)
+            torch.mm(d_scores, weight, out=d_inputs)
+            d_weight.addmm_(d_scores.T, inputs)
+            d_bias += d_scores.sum(dim=0)
+        ctx.save_for_backward(d_features, d_weight, d_bias)
+        return loss
+
+    @staticmethod
+    def backward(ctx: Any, d_loss: Tensor) -> tuple[Tensor | None, ...]:
+        return *(gradient * d_loss for gradient in ctx.saved_tensors), None, None, None

@@ -1,0 +1,30 @@
+"""What a member's training has done so far."""
+
+from pydantic import BaseModel
+
+
+class Validation(BaseModel):
+    step: int
+    epoch: float
+    seconds: float
+    loss: float  # for each target token, with no label smoothing
+    bleu: float
+    lines: int  # fewer than the validation set has, if time ran out
+    seconds_taken: float
+
+
+class Record(BaseModel):
+    steps: int = 0
+    target_tokens: int = 0
+    seconds: float = 0  # of wall clock, over every run that worked on the member
+    step_seconds: float = 0  # the part of them spent on training steps
+    progress: float = 0  # the share of the budget spent
+    validations: list[Validation] = []
+
+    @property
+    def best(self) -> Validation | None:
+        return max(self.validations, key=lambda validation: (validation.bleu, -validation.loss), default=None)
+
+    @property
+    def tokens_per_second(self) -> float:
+        return self.target_tokens / self.step_seconds if self.step_seconds else 0.0

@@ -1,0 +1,46 @@
+"""Loss and BLEU on the validation text, by the code that `translate` and `score` run."""
+
+import time
+
+import numpy as np
+
+from nmtkit.metrics import corpus_score
+from nmtkit.translator import Translator
+
+ROUND_LINES = 256  # under a deadline, the clock is read after each round
+
+
+class Validator:
+    def __init__(self, translator: Translator, pairs: list[tuple[str, ...]]) -> None:
+        self.translator = translator
+        self.pairs = pairs
+        self.lengths = [len(translator.codec.target.encode(target)) + 1 for _, target in pairs]
+
+    def measure(self, deadline: float | None = None) -> tuple[float, float, int]:
+        """Loss, BLEU, and the lines that they cover: all, or the even sample that fitted in before `deadline`."""
+        rounds = 1 if deadline is None else -(-len(self.pairs) // ROUND_LINES)
+        rows: list[int] = []
+        hypotheses: list[str] = []
+        log_prob = 0.0
+        started = time.monotonic()
+        for done in range(1, rounds + 1):
+            chosen = np.arange(done - 1, len(self.pairs), rounds).tolist()
+            sources, targets = zip(*(self.pairs[row] for row in chosen), strict=True)
+            rows += chosen
+            hypotheses += self.translator.translate(sources)
+            log_prob += sum(self.translator.score(sources, targets))
+            now = time.monotonic()
+            if deadline is not None and now + (now - started) / done > deadline:
+                break
+        return -log_prob / sum(self.lengths[row] for row in rows), self._bleu(hypotheses, rows), len(rows)
+
+    def _bleu(self, hypotheses: list[str], rows: list[int]) -> float:
+        settings = self.translator.codec.settings
+        return corpus_score(
+            hypotheses,
+            [[self.pairs[row][1] for row in rows]],
+            # sacreBLEU's Japanese and Korean tokenisers are optional, so characters stand in, as for Chinese.
+            language="zh" if settings.target_language in ("ja", "ko") else settings.target_language,
+            lowercase=settings.lowercase,
+            tokenized=settings.tokenized,
+        ).score
