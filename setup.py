@@ -34,6 +34,16 @@ setup(
         "xopen>=2,<3",
     ],
     extras_require={
-        "test": ["hypothesis", "import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "types-tqdm"]
+        "test": [
+            "hypothesis",
+            "import-linter",
+            "mypy",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "setuptools>=70.1",
+            "types-PyYAML",
+            "types-tqdm",
+        ]
     },
 )

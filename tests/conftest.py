@@ -1,0 +1,98 @@
+"""The command line as users run it, and one small ensemble that most tests share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+from hypothesis import settings
+
+DATA = Path(__file__).parent.parent / "data"
+COMMAND = [sys.executable, "-m", "nmtkit"]
+SMALL = ["--set", "model.width=64", "--set", "training.batch_size=512", "--set", "training.validations=2"]
+EXACT = ["--precision", "fp32", "--device", "cpu"]
+
+settings.register_profile("quick", max_examples=100, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+os.environ.pop("NMTKIT_MODEL", None)
+
+
+def run(*arguments, stdin="", status=0, **options):
+    """Run nmtkit, and give its standard output and error as text, with line endings untouched."""
+    given = stdin.encode() if isinstance(stdin, str) else stdin
+    done = subprocess.run([*COMMAND, *map(str, arguments)], input=given, capture_output=True, timeout=200, **options)
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def refusal(*arguments, **options):
+    """The message of a command that must fail, in one line and with no results."""
+    done = run(*arguments, "--quiet", status=1, **options)
+    assert done.stdout == ""
+    assert done.stderr.startswith("Error: ")
+    assert done.stderr.count("\n") == 1
+    return done.stderr
+
+
+def lines_of(text):
+    assert text.endswith("\n")
+    return text[:-1].split("\n")
+
+
+def sample(name, count=None):
+    return lines_of((DATA / name).read_text("utf-8"))[:count]
+
+
+def as_text(lines):
+    return "".join(f"{line}\n" for line in lines)
+
+
+def write(path, lines):
+    path.write_bytes(as_text(lines).encode())
+    return path
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def sample_files(split):
+    return DATA / f"{split}.en", DATA / f"{split}.fr"
+
+
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory):
+    """Run a command that writes a folder, once for all of pytest's processes."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def make(name, *arguments):
+        with FileLock(root / f"{name}.lock"):
+            if not (root / name).exists():
+                run(*arguments, "--out", root / name)
+        return root / name
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def prepared(made_once):
+    # Few merges, so that many words have several subwords.
+    files = "--train", *sample_files("train"), "--valid", *sample_files("valid")
+    return made_once("prepared", "preprocess", *files, "--bpe-merges", 400)
+
+
+@pytest.fixture(scope="session")
+def model(made_once, prepared):
+    return made_once("model", "train", "--data", prepared, "--ensemble", 2, "--steps", 300, *SMALL, *EXACT)
+
+
+@pytest.fixture(scope="session")
+def translator(model):
+    import nmtkit
+
+    return nmtkit.load(model, precision="fp32", device="cpu")

@@ -1,0 +1,76 @@
+import bz2
+import gzip
+import lzma
+import os
+import threading
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nmtkit import NmtkitError, files
+from nmtkit.files import TextFile, aligned_lines
+
+LINES = ["café", "", "a\rb\x0cc\x85d\u2028e\u2029f\x0bg\x1ch", "last"]
+CLEAN = "\n".join(LINES) + "\n"
+SAVED_AS = {
+    "plain": CLEAN.encode(),
+    "crlf": CLEAN.replace("\n", "\r\n").encode(),
+    "no last newline": CLEAN[:-1].encode(),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+@pytest.mark.parametrize("block", [1, 7, 65536])
+def test_only_lf_ends_a_line_however_the_file_was_saved(tmp_path, monkeypatch, form, block):
+    monkeypatch.setattr(files, "BLOCK_BYTES", block)
+    (tmp_path / "text").write_bytes(SAVED_AS[form])
+    assert list(TextFile(tmp_path / "text")) == LINES
+
+
+@pytest.mark.parametrize("form", ["plain", "gzip"])
+def test_a_named_pipe_is_read_once(tmp_path, form):
+    os.mkfifo(tmp_path / "pipe")
+    threading.Thread(target=(tmp_path / "pipe").write_bytes, args=[SAVED_AS[form]], daemon=True).start()
+    assert list(TextFile(tmp_path / "pipe")) == LINES
+
+
+def test_another_encoding_can_be_named(tmp_path):
+    (tmp_path / "text").write_bytes("été\n".encode("latin-1"))
+    assert list(TextFile(tmp_path / "text", "latin-1")) == ["été"]
+
+
+@pytest.mark.parametrize("fault", [b"caf\xe9", "text".encode("utf-16-le")])
+@pytest.mark.parametrize("good_lines", [0, 2, 30_000])
+def test_bytes_that_are_not_text_are_placed(tmp_path, fault, good_lines):
+    (tmp_path / "text").write_bytes(b"fine\n" * good_lines + fault + b"\nmore\n")
+    with pytest.raises(NmtkitError, match=f"text, line {good_lines + 1}: .*--encoding"):
+        list(TextFile(tmp_path / "text"))
+
+
+@pytest.mark.parametrize("form", ["gzip", "bzip2", "xz"])
+def test_a_cut_archive_is_an_error(tmp_path, form):
+    (tmp_path / "text").write_bytes(SAVED_AS[form][:-12])
+    with pytest.raises(NmtkitError, match="damaged"):
+        list(TextFile(tmp_path / "text"))
+
+
+@given(st.integers(0, 40_000), st.integers(1, 30_000))
+def test_windows_lose_no_line(tmp_path_factory, count, size):
+    path = tmp_path_factory.getbasetemp() / "numbers"
+    numbers = [str(number) for number in range(count)]
+    path.write_text("\n".join(numbers))
+    assert [line for window in TextFile(path).windows(size) for line in window] == numbers
+
+
+@pytest.mark.parametrize("counts", [(3, 5), (5, 3)])
+def test_unequal_files_give_both_counts(tmp_path, counts):
+    for name, count in zip("ab", counts, strict=True):
+        (tmp_path / name).write_text("line\n" * count)
+    with pytest.raises(NmtkitError, match="a has {} lines but .*b has {} lines".format(*counts)):
+        list(aligned_lines(TextFile(tmp_path / "a"), TextFile(tmp_path / "b")))

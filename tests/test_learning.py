@@ -1,0 +1,109 @@
+"""The mathematics of training, against torch's own."""
+
+import copy
+
+import pytest
+import torch
+from torch.nn import functional
+
+from nmtkit.config import resolve_config
+from nmtkit.hardware import Hardware, Workers
+from nmtkit.interface import padded, previous_tokens
+from nmtkit.models.seq2seq import Seq2Seq
+from nmtkit.text.vocabulary import PAD
+from nmtkit.training.learner import Learner
+from nmtkit.training.loss import chunked_cross_entropy
+from nmtkit.training.optimizers import orthogonalize
+from nmtkit.training.schedule import dropout_rate, rate_factor
+
+PAIRS = [([4, 5, 6], [7, 8]), ([9], [4, 5, 6, 7]), ([5, 5], [9, 9, 4]), ([8, 7, 6, 5], [4]), ([4], [6, 6])]
+
+
+def learner(preset, *overrides, threads=1, precision="fp32"):
+    config = resolve_config(preset, overrides=["model.width=16", *overrides])
+    torch.manual_seed(0)
+    network = Seq2Seq(config.model, 10, 10)
+    network.initialize()
+    hardware = Hardware.choose("cpu", threads, precision)
+    return Learner(network, config.training, hardware, Workers(hardware))
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+@pytest.mark.parametrize("chunk", [1, 7, 100])
+def test_the_chunked_loss_and_its_gradients_equal_torchs(smoothing, chunk):
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in ((23, 8), (11, 8), (11,))]
+    targets = torch.randint(11, (23,))
+    ours = chunked_cross_entropy(*inputs, targets, smoothing, chunk)
+    theirs = functional.cross_entropy(functional.linear(*inputs), targets, label_smoothing=smoothing, reduction="sum")
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(torch.autograd.grad(3 * ours, inputs), torch.autograd.grad(3 * theirs, inputs))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("clip", [0.5, 5])
+def test_steps_on_any_workers_equal_the_papers_plain_sgd(threads, clip):
+    ours = learner("sutskever", f"training.clip_norm={clip}", threads=threads)
+    theirs = copy.deepcopy(ours.network)
+    optimizer = torch.optim.SGD(theirs.parameters(), lr=0.7)
+    source, target = (padded(side, torch.device("cpu")) for side in zip(*PAIRS, strict=True))
+    for step in range(3):
+        log_probs = theirs.advance(previous_tokens(target), *theirs.start(source)).log_probs
+        loss = functional.nll_loss(log_probs.mT, target, ignore_index=PAD, reduction="sum")
+        optimizer.zero_grad()
+        (loss / len(PAIRS)).backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), clip)
+        optimizer.step()
+        assert ours.step(PAIRS, 1, 0, [step]) == pytest.approx(loss.item(), rel=1e-5)
+    torch.testing.assert_close(ours.weights, dict(theirs.state_dict()))
+
+
+@pytest.mark.parametrize("optimizer", ["muon", "adamw"])
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_batch_can_be_learnt(optimizer, precision):
+    student = learner("default", f"training.optimizer={optimizer}", threads=2, precision=precision)
+    losses = [student.step(PAIRS, 3, 0.1, [step]) for step in range(40)]
+    assert losses[-1] < losses[0] / 2
+    assert {weight.dtype for weight in student.weights.values()} == {torch.float32}
+
+
+def test_a_non_finite_gradient_changes_nothing():
+    student = learner("default")
+    student.weights["output_bias"][5] = torch.inf
+    before = copy.deepcopy(student.state())
+    assert student.step(PAIRS, 1, 0, [0]) is None
+    torch.testing.assert_close(student.state(), before)
+
+
+@pytest.mark.parametrize("shape", [(96, 24), (24, 96), (32, 32)])
+@pytest.mark.parametrize("size", [1e-8, 1e4])
+def test_orthogonalize_keeps_the_singular_vectors_and_evens_out_the_values(shape, size):
+    torch.manual_seed(0)
+    left, values, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    result = orthogonalize(size * left * torch.logspace(0, -1.5, len(values)) @ right)
+    in_their_basis = left.T @ result @ right.T
+    torch.testing.assert_close(in_their_basis, torch.eye(len(values)), atol=0.3, rtol=0)
+    torch.testing.assert_close(in_their_basis, in_their_basis.diagonal().diag(), atol=0.01, rtol=0)
+    assert orthogonalize(torch.zeros(shape)).equal(torch.zeros(shape))
+
+
+def test_the_paper_halves_its_rate_every_half_epoch_after_the_fifth():
+    config = resolve_config("sutskever")
+    epochs = [0, 4.99, 5, 5.49, 5.5, 6, 6.5, 7, 7.49]
+    rates = [
+        config.training.learning_rate * rate_factor(config.training, 0, at / config.budget.epochs) for at in epochs
+    ]
+    assert rates == pytest.approx([0.7, 0.7, 0.35, 0.35, 0.175, 0.0875, 0.04375, 0.021875, 0.021875])
+    assert (config.training.batch_size, config.training.batch_unit, config.training.clip_norm) == (128, "sentences", 5)
+
+
+def test_the_linear_schedule_warms_up_holds_and_falls_to_zero():
+    config = resolve_config(overrides=["training.warmup_steps=9", "training.decay_from=0.4"]).training
+    points = [(0, 0), (4, 0.04), (9, 0.09), (40, 0.4), (70, 0.7), (100, 1)]
+    assert [rate_factor(config, *point) for point in points] == pytest.approx([0.1, 0.5, 1, 1, 0.5, 0])
+
+
+@pytest.mark.parametrize(("ramp", "rates"), [(4, [0, 0.1, 0.2]), (0, [0.2, 0.2, 0.2])])
+def test_dropout_can_come_in_gradually(ramp, rates):
+    config = resolve_config(overrides=["training.dropout=0.2", f"training.dropout_ramp_epochs={ramp}"]).training
+    assert [dropout_rate(config, epochs) for epochs in (0, 2, 9)] == pytest.approx(rates)

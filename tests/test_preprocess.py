@@ -1,0 +1,137 @@
+import gzip
+import subprocess
+import sys
+import unicodedata
+
+import numpy as np
+import pytest
+from conftest import DATA, as_text, contents, refusal, run, sample, sample_files, write
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nmtkit.corpus.batches import TrainingBatches
+from nmtkit.corpus.prepared import PreparedData
+from nmtkit.corpus.sequences import Sequences
+
+PAIRS = list(zip(sample("train.en", 200), sample("train.fr", 200), strict=True))
+
+
+def corpus(folder, pairs=PAIRS):
+    return [write(folder / name, side) for name, side in zip(("c.en", "c.fr"), zip(*pairs, strict=True), strict=True)]
+
+
+def stored_pairs(folder, reversed_source=True):
+    data = PreparedData.load(folder)
+    step = -1 if reversed_source else 1
+    return [
+        (data.codec.source.decode(data.source[row][::step]), data.codec.target.decode(data.target[row]))
+        for row in range(len(data.source))
+    ]
+
+
+@pytest.mark.parametrize("flag", ["--reverse-source", "--no-reverse-source"])
+def test_cleaning_drops_both_sides_and_reports_why(tmp_path, flag):
+    long = "the dog " * 150
+    bad = [("", "Vide."), ("Empty.", " "), (long, long), ("the", "le chien " * 15)]
+    files = corpus(tmp_path, PAIRS[:50] + bad + PAIRS[50:])
+    done = run("preprocess", "--train", *files, "--valid", *sample_files("valid"), flag, cwd=tmp_path)
+    assert "204 read, 200 kept for training; dropped 2 empty, 1 overlong, 1 ill-proportioned" in done.stderr
+    assert done.stdout == ""
+    assert stored_pairs(tmp_path / "prepared", flag == "--reverse-source") == PAIRS
+
+
+def test_a_seeded_sample_is_held_out_of_repeated_training_files(tmp_path):
+    (tmp_path / "more").mkdir()
+    files = "--train", *corpus(tmp_path, PAIRS[:120]), "--train", *corpus(tmp_path / "more", PAIRS[120:])
+    held_out = []
+    for out, seed in ("a", 1), ("b", 1), ("c", 2):
+        run("preprocess", *files, "--seed", seed, "--out", tmp_path / out)
+        held_out.append(PreparedData.load(tmp_path / out).validation)
+        assert sorted(held_out[-1] + stored_pairs(tmp_path / out)) == sorted(PAIRS)
+    assert held_out[0] == held_out[1] != held_out[2]
+
+
+def test_files_as_people_save_them_give_the_same_folder(tmp_path):
+    source, target = corpus(tmp_path)
+    run("preprocess", "--train", source, target, "--out", tmp_path / "clean")
+    source.write_bytes(as_text(pair[0].replace(" ", "\u2028", 1) for pair in PAIRS)[:-1].encode("utf-8-sig"))
+    decomposed = unicodedata.normalize("NFD", target.read_text("utf-8")).replace(" ", "\r").replace("\n", "\r\n")
+    (tmp_path / "c.FR.gz").write_bytes(gzip.compress(decomposed.encode("utf-16")))
+    run("preprocess", "--train", source, tmp_path / "c.FR.gz", "--out", tmp_path / "messy")
+    assert contents(tmp_path / "messy") == contents(tmp_path / "clean")
+
+
+def test_whole_words_are_capped_and_the_rest_unknown(tmp_path):
+    files = corpus(tmp_path, [("A a, b c", "X x. y z"), ("a a, b", "x x. y")])
+    options = "--bpe-merges", 0, "--vocab-size", 7, 6, "--tokenized", "--lowercase"
+    done = run("preprocess", "--train", *files, "--valid", *files, *options, cwd=tmp_path)
+    assert stored_pairs(tmp_path / "prepared") == [("a a, b <unk>", "x x. <unk> <unk>"), ("a a, b", "x x. <unk>")]
+    assert "7 source, 6 target" in done.stderr
+    assert "14.29% source, 42.86% target" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [
+        (None, "c.fr: No such file"),
+        (b"", "c.fr is empty"),
+        (b"un\n" * 199, "c.en has 200 lines but c.fr has 199 lines"),
+        (b"un\n\xe9t\xe9\n" * 100, "c.fr, line 2: bytes that are not utf-8"),
+        (b"\n" * 200, "200 empty"),
+    ],
+    ids=["missing", "empty", "short", "latin-1", "blank"],
+)
+def test_bad_input_is_refused_and_leaves_nothing(tmp_path, target, message):
+    write(tmp_path / "c.en", sample("train.en", 200))
+    if target is not None:
+        (tmp_path / "c.fr").write_bytes(target)
+    before = set(tmp_path.iterdir())
+    assert message in refusal("preprocess", "--train", "c.en", "c.fr", cwd=tmp_path)
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_only_force_replaces_and_only_what_nmtkit_made(tmp_path):
+    command, out = ("preprocess", "--train", *corpus(tmp_path)), tmp_path / "prepared"
+    run(*command, "--out", out)
+    first = contents(out)
+    assert "--force" in refusal(*command, "--out", out, "--lowercase")
+    assert contents(out) == first
+    run(*command, "--out", out, "--lowercase", "--force")
+    assert contents(out) != first
+    write(out / "notes.txt", ["mine"])
+    everything = contents(tmp_path)
+    assert "notes.txt" in refusal(*command, "--out", out, "--force")
+    assert "not a prepared folder" in refusal(*command, "--out", tmp_path, "--force")
+    assert contents(tmp_path) == everything
+
+
+def test_the_sample_is_what_its_generator_writes(tmp_path):
+    subprocess.run([sys.executable, DATA / "generate.py", tmp_path], check=True)
+    assert contents(tmp_path) == {name: text for name, text in contents(DATA).items() if name.suffix in (".en", ".fr")}
+
+
+@given(st.lists(st.lists(st.integers(0, 2)), min_size=1), st.lists(st.lists(st.integers(0, 9)), min_size=3, max_size=3))
+def test_flat_sequences_behave_as_lists(rows, table):
+    def listed(sequences):
+        return [sequences[row] for row in range(len(sequences))]
+
+    flat = Sequences.of(rows)
+    assert listed(flat.reversed()) == [row[::-1] for row in rows]
+    assert listed(flat.take(np.arange(len(rows))[::-2])) == rows[::-2]
+    assert listed(flat.expand(Sequences.of(table))) == [[new for old in row for new in table[old]] for row in rows]
+
+
+@pytest.mark.parametrize(("size", "unit"), [(1000, "tokens"), (128, "sentences")])
+def test_an_epoch_has_every_pair_once_in_batches_of_like_length(size, unit):
+    chance = np.random.default_rng(0)
+    target = chance.integers(5, 40, 5000)
+    batches = TrainingBatches(target + chance.integers(-3, 4, 5000), target, size, unit, [1])
+    stream = batches.from_step(0)
+    first, second = ([next(stream).tolist() for _ in range(batches.per_epoch)] for _ in range(2))
+    for epoch in first, second:
+        assert sorted(row for batch in epoch for row in batch) == list(range(5000))
+        padded = [len(batch) * (target[batch].max() + 1) for batch in epoch]
+        assert max(padded if unit == "tokens" else map(len, epoch)) <= size
+        assert sum(padded) < 1.05 * (target + 1).sum()
+    assert first != second
+    assert next(batches.from_step(batches.per_epoch + 3)).tolist() == second[3]

@@ -1,0 +1,112 @@
+"""Search, on models that are tables of probabilities."""
+
+import math
+from itertools import product
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nmtkit.decoding.beam import Search, beam_search
+from nmtkit.decoding.forced import forced_scores
+from nmtkit.decoding.topk import top_k
+from nmtkit.interface import Step, padded
+from nmtkit.text.vocabulary import END, PAD, START, UNKNOWN
+
+A, B = 4, 5
+BANNED = PAD, UNKNOWN, START
+
+
+class Table:
+    """A Predictor from a function of (the source's first token, the words so far) to {token: probability}."""
+
+    def __init__(self, probabilities):
+        self.probabilities = probabilities
+
+    def start(self, source):
+        return source[:, 0], source[:, :0]
+
+    def advance(self, tokens, memory, state):
+        history = torch.cat([state, tokens], dim=1)
+        table = torch.zeros(*tokens.shape, 6)
+        for row, position in product(*map(range, tokens.shape)):
+            source = memory[row * len(memory) // len(tokens)].item()
+            words = tuple(history[row, 1 : state.size(1) + position + 1].tolist())
+            for token, probability in self.probabilities(source, words).items():
+                table[row, position, token] = probability
+        return Step(table.log(), history)
+
+
+def random_table(source, words):
+    generator = torch.Generator().manual_seed(hash((source, words)) % 2**32)
+    return dict(zip((END, A, B, UNKNOWN), torch.randn(4, generator=generator).softmax(0).tolist(), strict=True))
+
+
+def search(probabilities, sources, limits, **options):
+    return beam_search(Table(probabilities), torch.tensor(sources)[:, None], limits, Search(banned=BANNED, **options))
+
+
+@pytest.mark.parametrize(("beam", "words", "probability"), [(1, [A, B, B], 0.216), (2, [B, A, A], 0.324)])
+def test_a_beam_finds_what_greedy_search_misses(beam, words, probability):
+    chance_of_a = {(): 0.6, (A,): 0.4, (B,): 0.9, (A, B): 0.4, (B, A): 0.9}
+
+    def table(_, so_far):
+        chance = chance_of_a.get(so_far, 0.5)
+        return {END: 1} if len(so_far) == 3 else {A: chance, B: 1 - chance}
+
+    best = search(table, [0], [10], beam=beam)[0][0]
+    assert best.tokens == words
+    assert math.exp(best.log_prob) == pytest.approx(probability)
+
+
+@pytest.mark.parametrize("source", range(10))
+def test_a_wide_beam_equals_trying_everything(source):
+    def log_prob(words):
+        return sum(math.log(random_table(source, words[:at])[token]) for at, token in enumerate([*words, END]))
+
+    everything = sorted((words for size in range(5) for words in product((A, B), repeat=size)), key=log_prob)[::-1]
+    found = search(random_table, [source], [4], beam=48, nbest=6, length_penalty=0)[0][:6]
+    assert [tuple(hypothesis.tokens) for hypothesis in found] == everything[:6]
+    assert [hypothesis.log_prob for hypothesis in found] == pytest.approx(list(map(log_prob, everything[:6])))
+
+
+@pytest.mark.parametrize("source", range(10))
+def test_a_beam_of_one_is_greedy(source):
+    words = ()
+    while len(words) < 8 and (token := max((END, A, B), key=random_table(source, words).get)) != END:
+        words += (token,)
+    assert tuple(search(random_table, [source], [8], beam=1)[0][0].tokens) == words
+
+
+@pytest.mark.parametrize("beam", [1, 2, 5])
+def test_a_batch_equals_its_sentences_alone_and_scores_equal_forced_scores(beam):
+    sources, limits = [3, 1, 4, 5, 9], [2, 9, 1, 6, 4]
+    together = search(random_table, sources, limits, beam=beam, nbest=beam)
+    for source, limit, found in zip(sources, limits, together, strict=True):
+        assert found == search(random_table, [source], [limit], beam=beam, nbest=beam)[0]
+        targets = padded([hypothesis.tokens for hypothesis in found], torch.device("cpu"))
+        forced = forced_scores(Table(random_table), torch.tensor([[source]]), targets, torch.zeros(len(found)).long())
+        assert [hypothesis.log_prob for hypothesis in found] == pytest.approx(forced.tolist(), abs=1e-5)
+
+
+def test_the_length_limit_is_each_sentences_own():
+    found = search(lambda *_: {A: 0.6, B: 0.399, END: 0.001}, [0, 0, 0], [2, 7, 4], beam=2)
+    assert [hypotheses[0].tokens for hypotheses in found] == [[A] * 2, [A] * 7, [A] * 4]
+
+
+def test_a_wide_beam_does_not_collapse_to_short_output():
+    def table(_, words):
+        return {END: 1} if len(words) == 8 else {A: 0.6, B: 0.3, END: 0.1}
+
+    assert search(table, [0], [20], beam=30, length_penalty=0)[0][0].tokens == []
+    assert search(table, [0], [20], beam=30, length_penalty=0, banned_first=[END])[0][0].tokens == [A]
+    assert search(table, [0], [20], beam=30)[0][0].tokens == [A] * 8
+
+
+@given(st.integers(1, 5000), st.integers(1, 24), st.integers(0, 100))
+def test_block_top_k_equals_torchs(columns, k, seed):
+    scores, k = torch.randn(3, columns, generator=torch.Generator().manual_seed(seed)), min(k, columns)
+    values, places = top_k(scores, k)
+    assert values.equal(scores.topk(k).values)
+    assert values.equal(scores.gather(1, places))

@@ -1,0 +1,120 @@
+import io
+import random
+import unicodedata
+from collections import Counter
+
+import pytest
+from conftest import sample
+from hypothesis import given
+from hypothesis import strategies as st
+from sacremoses import MosesTokenizer
+from subword_nmt.apply_bpe import BPE
+from subword_nmt.learn_bpe import learn_bpe
+
+from nmtkit.text.bpe import Bpe, learn_merges
+from nmtkit.text.codec import Side
+from nmtkit.text.languages import language_of
+from nmtkit.text.sentences import encode_in_parts
+from nmtkit.text.tokenizer import JOINER, Tokenizer, detokenize
+from nmtkit.text.vocabulary import SPECIALS, Vocabulary
+
+HARD_LINES = [
+    "L’homme dit : « C'est 3:45, à 50 km/h… » – n’est-ce pas ?",
+    'See https://example.org/a_b?x=1&y=2#z, or "mail" me@example.org (1,000.50 $)...',
+    "<unk> </s> <s> @@ a@@ b ||| &amp; &apos; ￭ a￭ ￭b ￭￭ </w> a</w>b DOTMULTI \x01bell\x1b[0m",
+    "我们在北京。 これはペンです。 สวัสดีครับ 👩‍👩‍👧",
+    "x" * 1000,
+]
+FRAGMENTS = st.sampled_from([*"ab'’.,-\" 1é(", JOINER, "</w>", "@@", "<unk>", "\u2329", "\u232a", "\u0301", "\t"])
+TOKENIZERS = [Tokenizer("en"), Tokenizer("fr"), Tokenizer("zh"), Tokenizer(None), Tokenizer("en", tokenized=True)]
+
+
+def tokens(tokenizer, line):
+    return [token for word in tokenizer.words(line) for token in tokenizer.tokens(word)]
+
+
+def side_for(tokenizer, lines, merges=200):
+    counts = Counter(token for line in lines for token in tokens(tokenizer, line))
+    bpe = Bpe(learn_merges(counts, merges))
+    subwords = Counter(subword for token in counts.elements() for subword in bpe.segment(token))
+    return Side(tokenizer, bpe, Vocabulary.of_subwords(subwords))
+
+
+@pytest.mark.parametrize("tokenizer", TOKENIZERS)
+@pytest.mark.parametrize("line", HARD_LINES, ids=range(len(HARD_LINES)))
+def test_a_line_returns_from_tokens_and_from_ids(tokenizer, line):
+    assert detokenize(tokens(tokenizer, line)) == line
+    side = side_for(tokenizer, HARD_LINES * 3)
+    assert side.decode(side.encode(line)) == line
+    assert min(side.encode(line)) >= len(SPECIALS)
+
+
+@given(st.sampled_from(TOKENIZERS), st.text() | st.lists(FRAGMENTS, max_size=30).map("".join))
+def test_any_text_returns_in_nfc_with_single_spaces(tokenizer, line):
+    side = side_for(tokenizer, [line] * 5, merges=10)
+    assert side.decode(side.encode(line)) == " ".join(unicodedata.normalize("NFC", line).split())
+
+
+def test_unseen_words_of_seen_characters_can_be_spelt():
+    side = side_for(Tokenizer("fr"), sample("train.fr", 500))
+    assert side.decode(side.encode("!Lpv,,é'. ,a")) == "!Lpv,,é'. ,a"
+
+
+@pytest.mark.parametrize(
+    ("language", "line"),
+    [
+        ("en", "Mr. Smith's dog doesn't like 'cats', (really) at 3:45 or 1,000.5 well-made toys."),
+        ("fr", "M. Dupont n'aime pas l'eau, dit-il ; aujourd'hui... non !"),
+    ],
+)
+def test_boundaries_are_those_of_moses(language, line):
+    ours = [token.strip(JOINER) for token in tokens(Tokenizer(language), line)]
+    assert ours == MosesTokenizer(language).tokenize(line, escape=False)
+
+
+def test_a_word_is_the_same_token_beside_any_punctuation():
+    assert tokens(Tokenizer("fr"), "l’eau (eau) eau.") == ["l’￭", "eau", "(￭", "eau", "￭)", "eau", "￭."]
+
+
+def test_whole_word_specials_are_only_text():
+    vocabulary = Vocabulary.of_words({"</s>": 2, "<unk>": 1}, 10)
+    assert vocabulary.lookup(["</s>", "<unk>", "<s>"]) == [4, 5, 1]
+
+
+def random_words(seed):
+    chance = random.Random(seed)
+    return Counter("".join(chance.choices("aabbcde", k=chance.randint(1, 9))) for _ in range(1500))
+
+
+@pytest.mark.parametrize("counts", [Counter(" ".join(sample("train.fr")).split()), *map(random_words, range(3))])
+def test_codes_and_segments_are_those_of_subword_nmt(tmp_path, counts):
+    theirs = io.StringIO()
+    learn_bpe((f"{word} {count}" for word, count in counts.items()), theirs, 300, is_dict=True)
+    Bpe(learn_merges(counts, 300)).save(tmp_path / "codes")
+    assert (tmp_path / "codes").read_text("utf-8") == theirs.getvalue()
+    ours, reference = Bpe.load(tmp_path / "codes"), BPE(theirs, separator=JOINER)
+    assert [ours.segment(word) for word in counts] == [reference.segment_tokens([word]) for word in counts]
+
+
+def test_nothing_to_merge_is_no_error(tmp_path):
+    Bpe(learn_merges({"a": 5, "b": 2}, 100)).save(tmp_path / "codes")
+    assert Bpe.load(tmp_path / "codes").segment("ab") == ["a￭", "b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "language"),
+    [("a/train.fr", "fr"), ("train.FR", "fr"), ("x.fr-CA.gz", "fr"), ("train.txt", None), ("train.gz", None)],
+)
+def test_languages_come_from_suffixes(name, language):
+    assert language_of(name) == language
+
+
+def test_a_long_line_is_cut_at_sentence_ends_and_loses_nothing():
+    sentences = ["Mr. Smith runs.", 'He says "Stop!"', "Why? he asks.", "No"]
+    side = side_for(Tokenizer("en"), sentences * 5)
+    line = " ".join(sentences)
+    assert [side.decode(part) for part in encode_in_parts(line, side, 100)] == [line]
+    assert [side.decode(part) for part in encode_in_parts(line, side, 8)] == sentences
+    parts = encode_in_parts(f"{line} {'sh' * 5000}", side, 3)
+    assert max(map(len, parts)) == 3
+    assert [index for part in parts for index in part] == side.encode(f"{line} {'sh' * 5000}")

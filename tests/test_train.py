@@ -1,0 +1,165 @@
+import json
+import shutil
+import signal
+import subprocess
+import time
+from threading import Event
+
+import pytest
+from conftest import COMMAND, DATA, EXACT, SMALL, contents, refusal, run, sample, sample_files, write
+
+import nmtkit
+from nmtkit.config import Budget, preset_names, resolve_config
+from nmtkit.hardware import Hardware
+from nmtkit.training import learner, validation
+from nmtkit.training.run import train
+
+
+def record(folder, member=1):
+    return json.loads((folder / f"member-{member}.json").read_text())
+
+
+def train_here(prepared, out, *overrides):
+    config = resolve_config(overrides=["model.width=16", "training.batch_size=512", *overrides])
+    hardware = Hardware.choose("cpu", 1, "fp32")
+    return train(prepared, out, config, hardware, force=False, started=time.monotonic(), on_step=id, stop=Event())
+
+
+def test_members_differ_and_learn(model):
+    assert (model / "member-1.safetensors").read_bytes() != (model / "member-2.safetensors").read_bytes()
+    assert (model / "member-1.safetensors").stat().st_mode == (model / "manifest.json").stat().st_mode
+    for member in 1, 2:
+        validations = record(model, member)["validations"]
+        assert [each["step"] for each in validations] == [150, 300]
+        assert validations[-1]["bleu"] > 50
+
+
+def test_validation_bleu_equals_translate_and_score(model, tmp_path):
+    alone = shutil.copytree(model, tmp_path / "alone", ignore=shutil.ignore_patterns("member-2*"))
+    translated = run("translate", DATA / "valid.en", "--model", alone, *EXACT).stdout
+    scored = json.loads(run("score", "--ref", DATA / "valid.fr", "--json", stdin=translated).stdout)
+    assert scored["score"] == max(each["bleu"] for each in record(model)["validations"]) < 100
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(prepared, tmp_path):
+    command = ["train", "--data", str(prepared), "--steps", "200", "--set", "training.dropout=0.2", *SMALL, *EXACT]
+    run(*command, "--out", tmp_path / "unbroken")
+    broken = tmp_path / "broken"
+    with subprocess.Popen([*COMMAND, *command, "--out", broken], stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "validation loss" in line)
+        process.send_signal(signal.SIGSTOP)
+        try:
+            assert "another `nmtkit train`" in refusal(*command, "--out", broken, "--force")
+        finally:
+            process.send_signal(signal.SIGTERM)
+            process.send_signal(signal.SIGCONT)
+        assert "resumes" in process.stderr.read()
+    assert process.returncode == 130
+    assert nmtkit.load(broken).translate(["A dog."]) != [""]
+    assert "resuming at step 1" in run(*command, "--out", broken).stderr
+    assert (broken / "member-1.safetensors").read_bytes() == (tmp_path / "unbroken/member-1.safetensors").read_bytes()
+
+
+def test_a_model_is_replaced_only_by_force(model, prepared, tmp_path):
+    copy = shutil.copytree(model, tmp_path / "model")
+    before, same = contents(copy), ("train", "--data", prepared, "--config", model / "config.yaml", "--out", copy)
+    assert "already trained" in run(*same).stderr
+    assert "budget.steps was 300, now 2" in refusal(*same, "--steps", 2)
+    assert "unknown setting" in refusal(*same, "--set", "width=8", "--force")
+    run("preprocess", "--train", *sample_files("valid"), "--out", tmp_path / "other")
+    assert "other data" in refusal(*same, "--data", tmp_path / "other")
+    assert contents(copy) == before
+    run(*same, "--steps", 2, "--ensemble", 1, "--force")
+    assert record(copy)["steps"] == 2
+    assert not (copy / "member-2.safetensors").exists()
+
+
+@pytest.mark.parametrize("preset", ["sutskever", "sutskever-small"])
+def test_the_papers_presets_train_and_translate_whole_words(preset, tmp_path):
+    run("preprocess", "--train", *sample_files("valid"), "--bpe-merges", 0, "--vocab-size", 60, 60, cwd=tmp_path)
+    run("train", "--preset", preset, "--set", "model.width=32", "--epochs", 7.5, *EXACT, cwd=tmp_path)
+    losses = [each["loss"] for each in record(tmp_path / "model")["validations"]]
+    assert losses[-1] < losses[0]
+    assert all(nmtkit.load(tmp_path / "model").translate(sample("test.en", 3)))
+
+
+def test_the_best_weights_are_kept_not_the_last(prepared, tmp_path, monkeypatch):
+    bleus, snapshots = iter([10.0, 30.0, 20.0]), []
+
+    def measure(validator, deadline):
+        snapshots.append(validator.translator.model.output_bias.tolist())
+        return 1.0, next(bleus), 150
+
+    monkeypatch.setattr(validation.Validator, "measure", measure)
+    train_here(prepared, tmp_path / "model", "budget.steps=6", "training.validations=3")
+    assert nmtkit.load(tmp_path / "model", precision="fp32").model.output_bias.tolist() == snapshots[1] != snapshots[2]
+
+
+def test_a_time_budget_is_shared_and_the_schedule_fitted_to_it(prepared, tmp_path, monkeypatch):
+    """On a clock that moves only when a step or a validation is done."""
+    now, factors = [0.0], []
+
+    def step(_learner, _pairs, factor, *_):
+        now[0] += 0.25
+        factors.append(factor)
+        return 1.0
+
+    def measure(*_):
+        now[0] += 3
+        return 1.0, 1.0, 150
+
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(learner.Learner, "step", step)
+    monkeypatch.setattr(validation.Validator, "measure", measure)
+    first, second = train_here(prepared, tmp_path / "model", "budget.seconds=120", "ensemble=2")
+    assert now[0] == pytest.approx(120, abs=2)
+    assert first.steps == pytest.approx(second.steps, rel=0.05)
+    assert max(factors) == 1
+    assert max(factors[first.steps - 1], factors[-1]) < 0.02
+
+
+def test_validation_that_would_overrun_covers_a_sample(translator, monkeypatch):
+    monkeypatch.setattr(validation, "ROUND_LINES", 10)
+    validator = validation.Validator(translator, list(zip(sample("valid.en", 30), sample("valid.fr", 30), strict=True)))
+    assert validator.measure(deadline=time.monotonic())[2] == 10
+    assert validator.measure(deadline=time.monotonic() + 1e6) == pytest.approx(validator.measure(), abs=1e-4)
+
+
+def test_divergence_stops_the_run_and_saves_nothing(prepared, tmp_path):
+    with pytest.raises(nmtkit.NmtkitError, match="diverged"):
+        train_here(prepared, tmp_path / "model", "budget.steps=100", "training.learning_rate=1e30")
+    assert not list(tmp_path.rglob("*.safetensors"))
+
+
+def test_settings_apply_in_order(tmp_path):
+    file = write(tmp_path / "mine.yaml", ["model: {width: 64, heads: 2}", "budget: {steps: 5}"])
+    config = resolve_config("sutskever", str(file), ["model.width=32", "training.learning_rate=1e-3"])
+    assert (config.model.width, config.model.heads, config.model.encoder_layers) == (32, 2, 4)
+    assert config.training.learning_rate == 0.001
+    assert config.budget == Budget(steps=5)
+
+
+@pytest.mark.parametrize("preset", preset_names())
+def test_a_stored_configuration_reproduces_the_run_over_any_preset(tmp_path, preset):
+    config = resolve_config("sutskever-small", overrides=["seed=7"])
+    assert resolve_config(preset, str(write(tmp_path / "config.yaml", [config.to_yaml()]))) == config
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--set", "model.widht=3"], "unknown setting 'model.widht'. The nearest is 'model.width'"),
+        (["--set", "model.width"], "expected KEY=VALUE"),
+        (["--set", "training.dropout=2"], "training.dropout=2"),
+        (["--set", "training.learning_rate=.nan"], "finite"),
+        (["--set", "model.heads=7"], "multiple of heads"),
+        (["--preset", "tiny"], "default, sutskever, sutskever-small"),
+        (["--config", "broken.yaml"], "broken.yaml, line 2"),
+        (["--data", "."], "not a prepared folder"),
+        (["--device", "cuda:99"], "no device cuda:99"),
+    ],
+)
+def test_bad_settings_are_refused_and_leave_nothing(prepared, tmp_path, arguments, message):
+    file = write(tmp_path / "broken.yaml", ["model:", "\twidth: 3"])
+    assert message in refusal("train", "--data", prepared, *arguments, cwd=tmp_path)
+    assert list(tmp_path.iterdir()) == [file]
