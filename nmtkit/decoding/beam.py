@@ -88,6 +88,10 @@ def _best_continuations(log_probs: Tensor, totals: Tensor, count: int) -> tuple[
 
 
 def _may_improve(finished: list[Hypothesis], leader: float, length: int, search: Search) -> bool:
-    """Whether the best unfinished hypothesis would enter the n-best list if it could end now at no cost."""
+    """Whether the best unfinished hypothesis would enter the n-best list if its next few tokens cost nothing.
+
+    Allowing for all the tokens up to the limit would be exact, and slow. Allowing for none favours short
+    translations. So the allowance grows with the beam, from none for greedy search.
+    """
     to_beat = finished[search.nbest - 1].score if len(finished) >= search.nbest else -torch.inf
-    return search.normalised(leader, length) > to_beat
+    return search.normalised(leader, length + search.beam - 1) > to_beat
