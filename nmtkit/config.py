@@ -60,7 +60,7 @@ class TrainingConfig(Section):
     label_smoothing: Fraction = 0
     dropout: Fraction = 0
     dropout_ramp_epochs: NonNegativeFloat = 0
-    validations: PositiveInt = 5
+    validations: PositiveInt | None = None
 
 
 class Budget(Section):

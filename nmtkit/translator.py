@@ -64,9 +64,8 @@ class Translator:
         for folder in folders:
             if not all(folder.record_path(member).exists() for member in folder.members):
                 log.warning("%s has not finished training; using the weights that it has so far.", folder.path)
-        return cls(
-            Ensemble(members) if len(members) > 1 else members[0], first.codec, hardware.device, Workers(hardware)
-        )
+        model = Ensemble(members) if len(members) > 1 else members[0]
+        return cls(model, first.codec, hardware.device, Workers(hardware))
 
     def translate(
         self,
@@ -124,14 +123,12 @@ class Translator:
             rows: dict[str, int] = {}  # an n-best list repeats its sources, and each is encoded once
             source_rows = torch.tensor([rows.setdefault(source, len(rows)) for source, _ in batch], device=self.device)
             source = padded([source_ids[line] for line in rows], self.device)
-            return forced_scores(
-                self.model, source, padded([ids for _, ids in batch], self.device), source_rows
-            ).tolist()
+            target = padded([ids for _, ids in batch], self.device)
+            return forced_scores(self.model, source, target, source_rows).tolist()
 
         costs = [max(len(target), len(source_ids[source]) // 2) + 1 for source, target in pairs]
-        scores = dict(
-            zip(distinct, self._in_batches(score_batch, pairs, costs, SCORING_TOKENS[self.device.type]), strict=True)
-        )
+        values = self._in_batches(score_batch, pairs, costs, SCORING_TOKENS[self.device.type])
+        scores = dict(zip(distinct, values, strict=True))
         return [scores[pair] for pair in zip(sources, targets, strict=True)]
 
     def _search(

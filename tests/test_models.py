@@ -81,6 +81,7 @@ def test_the_plain_network_follows_the_lstm_equations():
 def test_attention_equals_torchs_own():
     torch.manual_seed(0)
     ours, theirs = Attention(16, 4), torch.nn.MultiheadAttention(16, 4, bias=False, batch_first=True)
+    torch.nn.init.normal_(ours.output.weight)
     theirs.in_proj_weight.data = torch.cat([ours.query.weight, ours.key.weight, ours.value.weight])
     theirs.out_proj.weight.data = ours.output.weight
     source, mask, states = torch.randn(2, 5, 16), torch.arange(5) < torch.tensor([[5], [2]]), torch.randn(6, 4, 16)

@@ -86,7 +86,7 @@ def test_the_papers_presets_train_and_translate_whole_words(preset, tmp_path):
 def test_the_best_weights_are_kept_not_the_last(prepared, tmp_path, monkeypatch):
     bleus, snapshots = iter([10.0, 30.0, 20.0]), []
 
-    def measure(validator, deadline):
+    def measure(validator, *_):
         snapshots.append(validator.translator.model.output_bias.tolist())
         return 1.0, next(bleus), 150
 
@@ -118,11 +118,20 @@ def test_a_time_budget_is_shared_and_the_schedule_fitted_to_it(prepared, tmp_pat
     assert max(factors[first.steps - 1], factors[-1]) < 0.02
 
 
-def test_validation_that_would_overrun_covers_a_sample(translator, monkeypatch):
-    monkeypatch.setattr(validation, "ROUND_LINES", 10)
+def test_validation_that_would_overrun_covers_a_sample(translator):
     validator = validation.Validator(translator, list(zip(sample("valid.en", 30), sample("valid.fr", 30), strict=True)))
-    assert validator.measure(deadline=time.monotonic())[2] == 10
-    assert validator.measure(deadline=time.monotonic() + 1e6) == pytest.approx(validator.measure(), abs=1e-4)
+    assert validator.measure(allowed_seconds=0, expected_seconds=0.04)[2] == 10
+    assert validator.measure(allowed_seconds=1e6, expected_seconds=1e6) == pytest.approx(
+        validator.measure(allowed_seconds=1e6, expected_seconds=1), abs=1e-4
+    )
+
+
+@pytest.mark.parametrize(("steps", "validations"), [(100, 1), (20_000, 10)])
+def test_a_longer_run_affords_more_validations(prepared, tmp_path, monkeypatch, steps, validations):
+    monkeypatch.setattr(learner.Learner, "step", lambda *_: 1.0)
+    monkeypatch.setattr(validation.Validator, "measure", lambda *_: (1.0, 1.0, 150))
+    (result,) = train_here(prepared, tmp_path / "model", f"budget.steps={steps}")
+    assert [each.step for each in result.validations] == list(range(0, steps + 1, steps // validations))[1:]
 
 
 def test_divergence_stops_the_run_and_saves_nothing(prepared, tmp_path):

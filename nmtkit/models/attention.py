@@ -19,6 +19,7 @@ class Attention(nn.Module):
         super().__init__()
         self.heads = heads
         self.query, self.key, self.value, self.output = (nn.Linear(width, width, bias=False) for _ in range(4))
+        nn.init.zeros_(self.output.weight)  # untrained attention would add only noise
 
     def remember(self, source: Encoded) -> AttentionMemory:
         """The part that depends on the source alone, computed once for each sentence."""

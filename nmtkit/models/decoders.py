@@ -1,5 +1,6 @@
 """Decoders. No layer reads the output of a higher one, so each takes a whole sequence in one fused call."""
 
+import torch
 from torch import Tensor, nn
 
 from nmtkit.config import ModelConfig
@@ -42,7 +43,8 @@ class AttentiveDecoder(nn.Module):
 
     def start(self, source: Encoded) -> tuple[Memory, list[LstmState]]:
         memory = [attention.remember(source) for attention in self.attentions]  # type: ignore[operator]
-        return memory, [source.summary[-1]] * len(self.layers)
+        zeros = torch.zeros_like(source.summary[0].hidden)
+        return memory, [LstmState(zeros, zeros.clone())] * len(self.layers)
 
     def forward(self, embedded: Tensor, memory: Memory, state: list[LstmState]) -> tuple[Tensor, list[LstmState]]:
         total, next_state = dropout(embedded), []  # [N, T, D]

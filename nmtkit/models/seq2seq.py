@@ -22,14 +22,13 @@ class Seq2Seq(nn.Module):
         self.output_bias = nn.Parameter(torch.zeros(target_size))
         self.encoder = ENCODERS[config.encoder](config)
         self.decoder = DECODERS[config.decoder](config)
-        # Rows of length 1 suit an output layer, but an LSTM wants inputs whose elements are of size 1.
-        self.embedding_scale = 1.0 if config.init_range else config.width**0.5
 
     def initialize(self) -> None:
         for name, weight in self.named_parameters():
             if self.config.init_range:
                 nn.init.uniform_(weight, -self.config.init_range, self.config.init_range)
             elif name.endswith("_embeddings"):
+                # Small, and never scaled up: in a residual sum they would drown the LSTMs, whose outputs are below 1.
                 nn.init.normal_(weight, std=0.5 * self.config.width**-0.5)
 
     @property
@@ -37,12 +36,12 @@ class Seq2Seq(nn.Module):
         return self.target_embeddings if self.output_embeddings is None else self.output_embeddings
 
     def start(self, source: Tensor) -> tuple[Memory, State]:
-        embedded = functional.embedding(source, self.source_embeddings) * self.embedding_scale
+        embedded = functional.embedding(source, self.source_embeddings)
         return self.decoder.start(self.encoder(embedded, source != PAD))
 
     def features(self, tokens: Tensor, memory: Memory, state: State) -> tuple[Tensor, State]:
         """`advance` up to the output layer, which training computes together with its loss: [N, T, D]."""
-        embedded = functional.embedding(tokens, self.target_embeddings) * self.embedding_scale
+        embedded = functional.embedding(tokens, self.target_embeddings)
         return self.decoder(embedded, memory, state)
 
     def advance(self, tokens: Tensor, memory: Memory, state: State) -> Step:

@@ -19,6 +19,7 @@ from nmtkit.errors import NmtkitError
 from nmtkit.folders import reading, write_lines
 from nmtkit.hardware import Hardware, Workers
 from nmtkit.training.learner import Learner
+from nmtkit.training.pacing import Pace
 from nmtkit.training.record import Record, Validation
 from nmtkit.training.schedule import dropout_rate, rate_factor
 from nmtkit.training.validation import Validator
@@ -28,11 +29,6 @@ log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 30
 MAX_BAD_STEPS = 10
-# Under a time budget:
-SEARCH_COST = 2.5  # of validating a token, against training on one; a guess until a validation has been timed
-INTERIM_SHARE = 0.03  # of the time, at most, goes to validations before the last
-FINAL_SHARE = 0.2  # is set aside, at most, for the last
-GRACE = 0.06  # by which the last may overrun before it is cut short
 
 
 @dataclass(frozen=True)
@@ -57,9 +53,9 @@ class Run:
 
 
 class MemberTraining:
-    def __init__(self, run: Run, member: int, started: float, seconds: float | None) -> None:
-        """`seconds` is the member's share of a time budget. Its clock runs from `started`, on `time.monotonic`."""
-        self.run, self.member, self.time_limit = run, member, seconds
+    def __init__(self, run: Run, member: int, started: float, seconds: float) -> None:
+        """`seconds` is the member's share of any time budget. Its clock runs from `started`, on `time.monotonic`."""
+        self.run, self.member = run, member
         self.config = run.folder.config.training
         self.seed = [run.folder.config.seed, member]
         torch.manual_seed(np.random.SeedSequence(self.seed).generate_state(1)[0])
@@ -71,12 +67,19 @@ class MemberTraining:
         )
         budget = run.folder.config.budget
         epoch_steps = math.ceil(budget.epochs * self.batches.per_epoch) if budget.epochs else math.inf
-        self.step_limit = min(budget.steps or math.inf, epoch_steps)
         translator = Translator(self.learner.network, run.data.codec, run.hardware.device, run.workers)
         self.validator = Validator(translator, run.data.validation)
         self.record = self._resume()
-        self._clock_zero = started - self.record.seconds
-        self._next_save = self._elapsed + SAVE_SECONDS
+        self.pace = Pace(
+            self.record,
+            clock_zero=started - self.record.seconds,
+            time_limit=seconds,
+            step_limit=min(budget.steps or math.inf, epoch_steps),
+            tokens_per_step=(len(run.data.target.ids) + len(run.data.target)) / self.batches.per_epoch,
+            validation_tokens=sum(self.validator.lengths),
+            validations=self.config.validations,
+        )
+        self._next_save = self.pace.elapsed + SAVE_SECONDS
         self._bad_steps = 0
 
     def train(self) -> Record:
@@ -85,21 +88,20 @@ class MemberTraining:
         for rows in self.batches.from_step(record.steps):
             before = record.progress
             loss = self._step(rows)
-            record.progress = max(before, self._progress())
-            self.run.on_step(Status(self.member, record, self._epoch, loss, self._seconds_left()))
+            record.progress = self.pace.progress()
+            self._report(loss)
             if record.progress >= 1:
                 break
-            if self._validation_due(before):
+            validating = self.pace.validation_due(before)
+            if validating:
                 self._validate()
-            if self.run.stop.is_set():
+            stopping = self.run.stop.is_set()
+            if validating or stopping or self.pace.elapsed >= self._next_save:
                 self._save_state()
+            if stopping:
                 raise KeyboardInterrupt
-            if self._elapsed >= self._next_save:
-                self._save_state()
-        # Only a lone validation may be cut short: scores on different lines could not be compared.
-        limit = None if record.validations else self.time_limit
-        self._validate(deadline=self._clock_zero + (1 + GRACE) * limit if limit else None)
-        record.seconds = self._elapsed
+        self._validate(self.pace.final_validation_seconds())
+        record.seconds = self.pace.elapsed
         write_lines(self.run.folder.record_path(self.member), [record.model_dump_json(indent=2)])
         self.run.folder.state_path(self.member).unlink(missing_ok=True)
         return record
@@ -120,54 +122,26 @@ class MemberTraining:
         return math.nan if loss is None else loss / tokens
 
     @property
-    def _elapsed(self) -> float:
-        return time.monotonic() - self._clock_zero
-
-    @property
     def _epoch(self) -> float:
         return self.record.steps / self.batches.per_epoch
 
-    def _progress(self) -> float:
-        by_steps = self.record.steps / self.step_limit
-        if self.time_limit is None:
-            return by_steps
-        reserved = min(self._validation_seconds(), FINAL_SHARE * self.time_limit)
-        left = max(0.0, self.time_limit - reserved - self._elapsed)
-        return max(by_steps, self.record.step_seconds / (self.record.step_seconds + left))
+    def _report(self, loss: float) -> None:
+        left, later_members = self.pace.seconds_left(), self.run.folder.config.ensemble - self.member
+        left += later_members * (self.pace.elapsed + left)
+        self.run.on_step(Status(self.member, self.record, self._epoch, loss, left))
 
-    def _seconds_left(self) -> float:
-        later_members = self.run.folder.config.ensemble - self.member
-        left = self.record.step_seconds * max(0.0, 1 / self.record.progress - 1) + self._validation_seconds()
-        return left + later_members * (self._elapsed + left)
-
-    def _validation_seconds(self) -> float:
-        if self.record.validations:
-            return self.record.validations[-1].seconds_taken
-        return SEARCH_COST * sum(self.validator.lengths) / self.record.tokens_per_second
-
-    def _validation_due(self, progress_before: float) -> bool:
-        """At even shares of the budget. Under a time budget, only the last few that it can afford: the best is late."""
-        count = self.config.validations
-        reached = math.floor(self.record.progress * count)
-        if reached == math.floor(progress_before * count):
-            return False
-        if self.time_limit is None:
-            return True
-        spent = sum(validation.seconds_taken for validation in self.record.validations)
-        return spent + (count - reached) * self._validation_seconds() <= INTERIM_SHARE * self.time_limit
-
-    def _validate(self, deadline: float | None = None) -> None:
+    def _validate(self, allowed_seconds: float = math.inf) -> None:
         self._check_finite()
-        started = self._elapsed
-        loss, bleu, lines = self.validator.measure(deadline)
+        started = self.pace.elapsed
+        loss, bleu, lines = self.validator.measure(allowed_seconds, self.pace.validation_seconds())
         result = Validation(
             step=self.record.steps,
             epoch=self._epoch,
-            seconds=self._elapsed,
+            seconds=self.pace.elapsed,
             loss=loss,
             bleu=bleu,
             lines=lines,
-            seconds_taken=self._elapsed - started,
+            seconds_taken=self.pace.elapsed - started,
         )
         self.record.validations.append(result)
         if self.record.best is result:
@@ -178,13 +152,15 @@ class MemberTraining:
 
     def _save_state(self) -> None:
         self._check_finite()
-        started = self.record.seconds = self._elapsed
+        started = self.record.seconds = self.pace.elapsed
         if not self.record.validations:  # so that the folder can translate already
             save_tensors(self.run.folder.weights_path(self.member), self.learner.weights)
         path = self.run.folder.state_path(self.member)
         path.parent.mkdir(exist_ok=True)
         save_tensors(path, self.learner.state(), {"record": self.record.model_dump_json()})
-        self._next_save = self._elapsed + max(SAVE_SECONDS, 100 * (self._elapsed - started))  # 1% of the time at most
+        self._next_save = self.pace.elapsed + max(
+            SAVE_SECONDS, 100 * (self.pace.elapsed - started)
+        )  # 1% of the time at most
 
     def _resume(self) -> Record:
         path = self.run.folder.state_path(self.member)

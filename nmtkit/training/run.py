@@ -1,6 +1,7 @@
 """A training run: make or reopen the model folder, then train its members one after another on all the workers."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -50,10 +51,8 @@ def train(
                 with reading(folder.record_path(member)) as path:
                     records.append(Record.model_validate_json(path.read_bytes()))
                 continue
-            seconds = None
-            if config.budget.seconds:
-                left = config.budget.seconds - EXIT_SECONDS - sum(record.seconds for record in records)
-                seconds = max(1e-3, left / (config.ensemble - len(records)))
+            left = (config.budget.seconds or math.inf) - EXIT_SECONDS - sum(record.seconds for record in records)
+            seconds = max(1e-3, left / (config.ensemble - len(records)))
             records.append(MemberTraining(run, member, started, seconds).train())
             started = time.monotonic()
         return records

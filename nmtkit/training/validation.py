@@ -2,12 +2,10 @@
 
 import time
 
-import numpy as np
-
 from nmtkit.metrics import corpus_score
 from nmtkit.translator import Translator
 
-ROUND_LINES = 256  # under a deadline, the clock is read after each round
+CAUTION = 6  # a poor model rambles to the length limit, and can take several times as long as expected
 
 
 class Validator:
@@ -16,21 +14,20 @@ class Validator:
         self.pairs = pairs
         self.lengths = [len(translator.codec.target.encode(target)) + 1 for _, target in pairs]
 
-    def measure(self, deadline: float | None = None) -> tuple[float, float, int]:
-        """Loss, BLEU, and the lines that they cover: all, or the even sample that fitted in before `deadline`."""
-        rounds = 1 if deadline is None else -(-len(self.pairs) // ROUND_LINES)
+    def measure(self, allowed_seconds: float, expected_seconds: float) -> tuple[float, float, int]:
+        """Loss, BLEU, and the lines that they cover: all, or the even sample that fitted in the time allowed."""
+        rounds = min(len(self.pairs), 1 + int(CAUTION * expected_seconds / max(allowed_seconds, 0.1)))
         rows: list[int] = []
         hypotheses: list[str] = []
         log_prob = 0.0
         started = time.monotonic()
         for done in range(1, rounds + 1):
-            chosen = np.arange(done - 1, len(self.pairs), rounds).tolist()
+            chosen = range(done - 1, len(self.pairs), rounds)
             sources, targets = zip(*(self.pairs[row] for row in chosen), strict=True)
             rows += chosen
             hypotheses += self.translator.translate(sources)
             log_prob += sum(self.translator.score(sources, targets))
-            now = time.monotonic()
-            if deadline is not None and now + (now - started) / done > deadline:
+            if (time.monotonic() - started) * (done + 1) / done > allowed_seconds:
                 break
         return -log_prob / sum(self.lengths[row] for row in rows), self._bleu(hypotheses, rows), len(rows)
 

@@ -1,0 +1,57 @@
+"""Fitting a member's steps and validations into its budget."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from nmtkit.training.record import Record
+
+SEARCH_COST = 2.5  # of validating a token, against training on one
+INTERIM_SHARE = 0.02  # of the budget goes to validations before the last
+MAX_VALIDATIONS = 10
+FINAL_SHARE = 0.2  # of a time budget, at most, is set aside for the last validation
+GRACE = 0.06  # by which that may overrun the budget before it is cut short
+
+
+@dataclass(frozen=True)
+class Pace:
+    record: Record
+    clock_zero: float  # on `time.monotonic`
+    time_limit: float  # infinite if there is none, as is the next
+    step_limit: float
+    tokens_per_step: float
+    validation_tokens: int
+    validations: int | None  # None: as many as the budget affords
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.clock_zero
+
+    def progress(self) -> float:
+        """The share of the budget that is spent. Of a time budget, only the part left for steps counts."""
+        reserved = min(self.validation_seconds(), FINAL_SHARE * self.time_limit)
+        spent, left = self.record.step_seconds, max(0.0, self.time_limit - reserved - self.elapsed)
+        return max(self.record.progress, self.record.steps / self.step_limit, spent / (spent + left))
+
+    def seconds_left(self) -> float:
+        return self.record.step_seconds * max(0.0, 1 / self.record.progress - 1) + self.validation_seconds()
+
+    def validation_seconds(self) -> float:
+        """What the last one took, or a guess before there is one."""
+        if self.record.validations:
+            return self.record.validations[-1].seconds_taken
+        return SEARCH_COST * self.validation_tokens / self.record.tokens_per_second
+
+    def validation_due(self, progress_before: float) -> bool:
+        """At even shares of the budget. With no time limit the clock has no say, so that a run can be repeated."""
+        share = max(
+            self.validation_seconds() / self.time_limit,
+            SEARCH_COST * self.validation_tokens / (self.step_limit * self.tokens_per_step),
+            INTERIM_SHARE / MAX_VALIDATIONS,
+        )
+        count = self.validations or min(MAX_VALIDATIONS, 1 + int(INTERIM_SHARE / share))
+        return int(self.record.progress * count) > int(progress_before * count)
+
+    def final_validation_seconds(self) -> float:
+        """The time that the last validation may take. Only a lone one is limited: samples could not be compared."""
+        return math.inf if self.record.validations else (1 + GRACE) * self.time_limit - self.elapsed
