@@ -95,7 +95,7 @@ def resolve_config(preset: str = "default", file: str | None = None, overrides: 
     if preset not in preset_names():
         raise NmtkitError(f"there is no preset {preset!r}. Choose from {', '.join(preset_names())}.")
     settings = _read_settings(PRESETS / f"{preset}.yaml")
-    for layer in _read_settings(file) if file else {}, dict(map(_parse_override, overrides)):
+    for layer in _read_settings(file) if file else {}, _known(dict(map(_parse_override, overrides)), ""):
         if any(key.startswith("budget.") for key in layer):
             settings = {key: value for key, value in settings.items() if not key.startswith("budget.")}
         settings |= layer
@@ -118,7 +118,7 @@ def _parse_override(override: str) -> tuple[str, Any]:
     if not re.fullmatch(r"[^=]+=.+", override):
         raise NmtkitError(f"--set {override}: expected KEY=VALUE, such as model.width=512.")
     key, value = override.split("=", 1)
-    return _known({key: _parse_yaml(value, f"--set {override}")}, "").popitem()
+    return key, _parse_yaml(value, f"--set {override}")
 
 
 def _parse_yaml(text: str, origin: str) -> Any:
@@ -149,6 +149,10 @@ def _setting_names(section: type[BaseModel] = Config) -> Iterator[str]:
 
 def _known(settings: dict[str, Any], place: str) -> dict[str, Any]:
     names = list(_setting_names())
+    sections = {name.partition(".")[0] for name in names if "." in name}
+    for key in settings.keys() & sections:
+        if settings.pop(key) is not None:  # None is a section with nothing in it
+            raise NmtkitError(f"{place}{key} is a section, not a setting. Indent its settings under `{key}:`.")
     for key in settings:
         if key not in names:
             nearest = get_close_matches(key, names, n=1, cutoff=0)[0]

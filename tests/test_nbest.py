@@ -40,6 +40,12 @@ def test_rescore_scores_line_pairs(model, translator, tmp_path):
     assert scores == pytest.approx(translator.score(SOURCES, TARGETS), abs=1e-3)
 
 
+def test_a_tokenised_list_for_a_raw_model_is_pointed_out(model, tmp_path):
+    command = "rescore", "--model", model, "--source", write(tmp_path / "source", SOURCES[:1])
+    assert "looks tokenised" in run(*command, stdin="0 ||| Le chien . ||| LM0= -1 ||| -1\n").stderr
+    assert run(*command, stdin="0 ||| Le chien. ||| LM0= -1 ||| -1\n").stderr == ""
+
+
 def test_rescore_refuses_the_wrong_source(model, tmp_path):
     source = write(tmp_path / "source", SOURCES[:1])
     assert "line 3: id 1 is past the end" in refusal(

@@ -42,3 +42,9 @@ def test_unequal_or_empty_input_is_refused():
     assert "standard input has 149 lines" in message
     assert "test.fr has 150 lines" in message
     assert "standard input is empty" in refusal("score", "--ref", REFERENCE)
+
+
+def test_decomposed_accents_are_pointed_out(tmp_path):
+    reference = write(tmp_path / "reference", ["café"])
+    assert "1 lines of standard input are not in" in run("score", "--ref", reference, stdin="cafe\u0301\n").stderr
+    assert run("score", "--ref", reference, stdin="café\n").stderr == ""

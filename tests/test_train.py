@@ -141,7 +141,7 @@ def test_divergence_stops_the_run_and_saves_nothing(prepared, tmp_path):
 
 
 def test_settings_apply_in_order(tmp_path):
-    file = write(tmp_path / "mine.yaml", ["model: {width: 64, heads: 2}", "budget: {steps: 5}"])
+    file = write(tmp_path / "mine.yaml", ["model: {width: 64, heads: 2}", "training:", "budget: {steps: 5}"])
     config = resolve_config("sutskever", str(file), ["model.width=32", "training.learning_rate=1e-3"])
     assert (config.model.width, config.model.heads, config.model.encoder_layers) == (32, 2, 4)
     assert config.training.learning_rate == 0.001
@@ -158,6 +158,7 @@ def test_a_stored_configuration_reproduces_the_run_over_any_preset(tmp_path, pre
     ("arguments", "message"),
     [
         (["--set", "model.widht=3"], "unknown setting 'model.widht'. The nearest is 'model.width'"),
+        (["--set", "model=3"], "model is a section"),
         (["--set", "model.width"], "expected KEY=VALUE"),
         (["--set", "training.dropout=2"], "training.dropout=2"),
         (["--set", "training.learning_rate=.nan"], "finite"),

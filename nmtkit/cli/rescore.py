@@ -51,6 +51,7 @@ def rescore(
     if target:
         blocks = score_pairs(TextFile(source, encoding), TextFile(target, encoding), translator.score)
     else:
-        blocks = rescore_list(TextFile(nbest or "-", encoding), TextFile(source, encoding), translator.score, name)
+        files = TextFile(nbest or "-", encoding), TextFile(source, encoding)
+        blocks = rescore_list(*files, translator.score, name, raw_model=not translator.codec.settings.tokenized)
     for block in blocks:
         print_lines(block)

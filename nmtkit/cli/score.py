@@ -1,9 +1,10 @@
 import json
+import unicodedata
 
 import click
 
 from nmtkit.cli.options import text_options
-from nmtkit.cli.streams import print_lines
+from nmtkit.cli.streams import log, print_lines
 
 EXAMPLE = """\b
 Example:
@@ -43,6 +44,13 @@ def score(
         raise click.UsageError("Give --score-only or --json, not both.")
     names = hypotheses or ("-",)
     texts = list(zip(*aligned_lines(*(TextFile(path, encoding) for path in (*names, *references))), strict=True))
+    for name, lines in zip((*names, *references), texts, strict=True):
+        # Normalising here would give a number that is not sacreBLEU's, under sacreBLEU's signature.
+        if decomposed := sum(not unicodedata.is_normalized("NFC", line) for line in lines):
+            log.warning(
+                f"Warning: {decomposed} lines of {TextFile(name)} are not in Unicode's NFC. sacreBLEU takes a "
+                "decomposed accent and a composed one as different, so convert the file if the others are NFC."
+            )
     for name, system in zip(names, texts, strict=False):
         result = corpus_score(
             system, texts[len(names) :], metric, language=lang, lowercase=lowercase, tokenized=tokenized

@@ -17,11 +17,18 @@ Scorer = Callable[[Sequence[str], Sequence[str]], list[float]]
 Item = TypeVar("Item")
 
 
-def rescore_list(nbest: TextFile, source: TextFile, score: Scorer, name: str | None) -> Iterator[list[str]]:
+def rescore_list(
+    nbest: TextFile, source: TextFile, score: Scorer, name: str | None, raw_model: bool
+) -> Iterator[list[str]]:
     """Every row, in order, with one more feature. With no `name`, it takes the first of NMT0, NMT1... that is free."""
     sentences = [line for (line,) in aligned_lines(source)]
     covered = 0
     for rows in _blocks(read_rows(nbest)):
+        if raw_model and not covered and sum(row.hypothesis.endswith(" .") for row in rows) > len(rows) / 2:
+            log.warning(
+                f"Warning: {nbest} looks tokenised, but the model knows raw text, so its scores will be too low. "
+                "Train it on the SMT system's own text, with `preprocess --tokenized`."
+            )
         labels = (f"{NEURAL_PREFIX}{number}" for number in count())
         name = name or next(label for label in labels if label not in rows[0].features)
         for row in rows:
