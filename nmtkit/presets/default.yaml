@@ -2,8 +2,8 @@
 model:
   encoder: bidirectional
   decoder: attentive
-  width: 256
-  encoder_layers: 1
+  width: 192
+  encoder_layers: 2
   decoder_layers: 2
   heads: 4
   tie_output: true
@@ -20,4 +20,4 @@ training:
   clip_norm: 1
   label_smoothing: 0.1
   dropout: 0.25
-  dropout_ramp_epochs: 8
+  dropout_ramp_epochs: 12

@@ -8,14 +8,15 @@ model:
   decoder_layers: 2
 training:
   optimizer: muon
-  learning_rate: 0.004
-  muon_learning_rate: 0.006
-  weight_decay: 0.02
+  learning_rate: 0.01
+  muon_learning_rate: 0.005
+  weight_decay: 0.1
   schedule: linear
-  warmup_steps: 30
+  warmup_steps: 10
   decay_from: 0.3
   batch_size: 2048
   batch_unit: tokens
   clip_norm: 1
   label_smoothing: 0.1
-  dropout: 0.15
+  dropout: 0.25
+  dropout_ramp_epochs: 12
