@@ -9,11 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sacremoses import MosesTokenizer
 from subword_nmt.apply_bpe import BPE
-from subword_nmt.learn_bpe import learn_bpe
+from subword_nmt.learn_bpe import learn_bpe as their_learn_bpe
 
-from nmtkit.text.bpe import Bpe, learn_merges
+from nmtkit.text.bpe import Bpe
 from nmtkit.text.codec import Side
 from nmtkit.text.languages import language_of
+from nmtkit.text.merges import learn_bpe
 from nmtkit.text.sentences import encode_in_parts
 from nmtkit.text.tokenizer import JOINER, Tokenizer, detokenize
 from nmtkit.text.vocabulary import SPECIALS, Vocabulary
@@ -35,7 +36,7 @@ def tokens(tokenizer, line):
 
 def side_for(tokenizer, lines, merges=200):
     counts = Counter(token for line in lines for token in tokens(tokenizer, line))
-    bpe = Bpe(learn_merges(counts, merges))
+    bpe = learn_bpe(counts, merges)
     subwords = Counter(subword for token in counts.elements() for subword in bpe.segment(token))
     return Side(tokenizer, bpe, Vocabulary.of_subwords(subwords))
 
@@ -72,6 +73,16 @@ def test_boundaries_are_those_of_moses(language, line):
     assert ours == MosesTokenizer(language).tokenize(line, escape=False)
 
 
+@pytest.mark.parametrize("language", ["en", "fr", "de"])
+def test_words_of_one_shape_are_cut_as_moses_cuts_each(language):
+    chance, tokenizer, moses = random.Random(0), Tokenizer(language), MosesTokenizer(language)
+    letters = list(filter(str.isalpha, map(chr, range(0x190))))
+    for _ in range(2000):
+        word = "".join(chance.choice(chance.choice([letters, "sS1", ["Mr", "etc"], "'.,-(×"])) for _ in range(5))
+        expected = moses.tokenize(f"| {word} |", escape=False)[1:-1]
+        assert [token.strip(JOINER) for token in tokenizer.tokens(word)] == expected
+
+
 def test_a_word_is_the_same_token_beside_any_punctuation():
     assert tokens(Tokenizer("fr"), "l’eau (eau) eau.") == ["l’￭", "eau", "(￭", "eau", "￭)", "eau", "￭."]
 
@@ -89,15 +100,17 @@ def random_words(seed):
 @pytest.mark.parametrize("counts", [Counter(" ".join(sample("train.fr")).split()), *map(random_words, range(3))])
 def test_codes_and_segments_are_those_of_subword_nmt(tmp_path, counts):
     theirs = io.StringIO()
-    learn_bpe((f"{word} {count}" for word, count in counts.items()), theirs, 300, is_dict=True)
-    Bpe(learn_merges(counts, 300)).save(tmp_path / "codes")
+    their_learn_bpe((f"{word} {count}" for word, count in counts.items()), theirs, 300, is_dict=True)
+    learnt = learn_bpe(counts, 300)
+    learnt.save(tmp_path / "codes")
     assert (tmp_path / "codes").read_text("utf-8") == theirs.getvalue()
     ours, reference = Bpe.load(tmp_path / "codes"), BPE(theirs, separator=JOINER)
     assert [ours.segment(word) for word in counts] == [reference.segment_tokens([word]) for word in counts]
+    assert [learnt.segment(word) for word in counts] == [ours.segment(word) for word in counts]
 
 
 def test_nothing_to_merge_is_no_error(tmp_path):
-    Bpe(learn_merges({"a": 5, "b": 2}, 100)).save(tmp_path / "codes")
+    learn_bpe({"a": 5, "b": 2}, 100).save(tmp_path / "codes")
     assert Bpe.load(tmp_path / "codes").segment("ab") == ["a￭", "b"]
 
 

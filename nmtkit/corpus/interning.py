@@ -23,7 +23,7 @@ class InternedText:
         return InternedText(self.strings, self.lines.take(rows))
 
     def counts(self) -> dict[str, int]:
-        counts = np.bincount(self.lines.ids, minlength=len(self.strings)).tolist()
+        counts = self.lines.counts(len(self.strings)).tolist()
         return {string: number for string, number in zip(self.strings, counts, strict=True) if number}
 
     def split(self, cut: Callable[[str], Iterable[str]]) -> "InternedText":

@@ -13,8 +13,9 @@ from nmtkit.corpus.prepared import PREPARED, save_prepared
 from nmtkit.corpus.sequences import Integers
 from nmtkit.errors import NmtkitError
 from nmtkit.files import TextFile, aligned_lines
-from nmtkit.text.bpe import Bpe, learn_merges
+from nmtkit.text.bpe import Bpe
 from nmtkit.text.codec import Codec, Side, TextSettings
+from nmtkit.text.merges import learn_bpe
 from nmtkit.text.vocabulary import UNKNOWN, Vocabulary
 
 FilePair = tuple[TextFile, TextFile]
@@ -112,7 +113,7 @@ def _learn_bpe(sides: Sequence[InternedText], merges: int | None) -> Bpe:
     counts: Counter[str] = Counter()
     for side in sides:
         counts.update(side.counts())
-    return Bpe(learn_merges(counts, merges or _merges_for(counts.total())))
+    return learn_bpe(counts, merges or _merges_for(counts.total()))
 
 
 def _merges_for(tokens: int) -> int:

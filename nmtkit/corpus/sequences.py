@@ -12,6 +12,8 @@ from nmtkit.folders import reading
 
 Integers = NDArray[np.integer]
 
+_BLOCK = 1 << 22  # `bincount` copies what it is given
+
 
 @dataclass(frozen=True)
 class Sequences:
@@ -34,6 +36,11 @@ class Sequences:
     @property
     def lengths(self) -> Integers:
         return np.diff(self.offsets)
+
+    def counts(self, size: int) -> Integers:
+        """[size]: how often each id occurs."""
+        blocks = (self.ids[start : start + _BLOCK] for start in range(0, len(self.ids), _BLOCK))
+        return sum((np.bincount(block, minlength=size) for block in blocks), np.zeros(size, np.int64))
 
     def take(self, rows: Integers) -> "Sequences":
         starts = self.offsets[rows]

@@ -5,9 +5,11 @@ detokenising needs no rules: `l'homme.` is `l'￭ homme ￭.`. Subwords are join
 """
 
 import re
+import string
 import unicodedata
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 JOINER = "￭"
@@ -18,22 +20,31 @@ MAX_TOKEN_CHARACTERS = 100  # BPE takes time quadratic in a token's length
 _STAND_INS = {JOINER: "\u2329", "</w>": "\u232a"}
 _JOINT = re.compile(f" ?{JOINER}+ ?")
 
+# Moses treats these letters alike, but for abbreviations and "1990's". It knows only the straight apostrophe.
+_LETTERS = string.ascii_letters + "".join(filter(str.isalpha, map(chr, range(0xC0, 0x180))))
+_LETTER_RUN = re.compile(f"[{_LETTERS}]+")
+_STRAIGHT = str.maketrans("’", "'")
+_SHAPE = str.maketrans(dict.fromkeys(_LETTERS.replace("s", ""), "a")) | _STRAIGHT
+_CACHED_SHAPES = 1 << 16
+
 
 class Tokenizer:
     def __init__(self, language: str | None, tokenized: bool = False, lowercase: bool = False) -> None:
         self.language = language
         self.tokenized = tokenized
         self.lowercase = lowercase
+        self._cuts = lru_cache(_CACHED_SHAPES)(self._moses_cuts)
 
     def words(self, line: str) -> list[str]:
         return unicodedata.normalize("NFC", line.lower() if self.lowercase else line).split()
 
     def tokens(self, word: str) -> list[str]:
         """The tokens of one word. They do not depend on its neighbours, so each distinct word is cut only once."""
-        plain = self.tokenized or (word.isascii() and word.isalnum())
+        if word.isascii() and word.isalnum() and len(word) <= MAX_TOKEN_CHARACTERS:
+            return [word]
         pieces = [
             piece[start : start + MAX_TOKEN_CHARACTERS]
-            for piece in ([word] if plain else self._moses_pieces(word))
+            for piece in ([word] if self.tokenized else self._moses_pieces(word))
             for start in range(0, len(piece), MAX_TOKEN_CHARACTERS)
         ]
         tokens = [_escape(piece) for piece in pieces]
@@ -46,22 +57,30 @@ class Tokenizer:
         return tokens
 
     def _moses_pieces(self, word: str) -> list[str]:
-        straight = word.replace("’", "'")  # Moses knows only the straight apostrophe
+        """Words of one shape, such as `l'homme,` and `d'abord,`, are cut at the same places."""
+        shape = word.translate(_SHAPE)
+        if "." in word and not self._in_abbreviations.isdisjoint(_LETTER_RUN.findall(f"{word} {shape}")):
+            shape = word.translate(_STRAIGHT)
+        return [word[start:end] for start, end in self._cuts(shape)]
+
+    def _moses_cuts(self, word: str) -> list[tuple[int, int]]:
         # Its rules for quotes and commas look at both neighbours, so the word needs some.
-        tokens = self._moses.tokenize(f"| {straight} |", escape=False)[1:-1]
-        if "".join(tokens) != straight:  # it drops control characters and rewrites DOTMULTI
-            return [word]
-        pieces, start = [], 0
-        for token in tokens:
-            pieces.append(word[start : start + len(token)])
-            start += len(token)
-        return pieces
+        tokens = self._moses.tokenize(f"| {word} |", escape=False)[1:-1]
+        if "".join(tokens) != word:  # it drops control characters and rewrites DOTMULTI
+            tokens = [word]
+        return list(pairwise(accumulate(map(len, tokens), initial=0)))
+
+    @cached_property
+    def _in_abbreviations(self) -> set[str]:
+        return set(_LETTER_RUN.findall(" ".join(self._moses.NONBREAKING_PREFIXES)))
 
     @cached_property
     def _moses(self) -> Any:
         from sacremoses import MosesTokenizer  # slow to import, and tokenised text never needs it
 
-        return MosesTokenizer(self.language or "und")
+        moses = MosesTokenizer(self.language or "und")
+        moses.islower = frozenset(moses.IsLower).issuperset  # its own builds that set at every call
+        return moses
 
 
 def detokenize(tokens: Iterable[str]) -> str:
