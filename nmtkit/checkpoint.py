@@ -14,6 +14,7 @@ from nmtkit.errors import NmtkitError
 from nmtkit.folders import FolderKind, reading, write_atomically
 from nmtkit.hardware import Hardware
 from nmtkit.models.seq2seq import Seq2Seq
+from nmtkit.precision import for_inference
 from nmtkit.text.codec import CODEC_FILES, Codec
 
 CONFIG = "config.yaml"
@@ -58,7 +59,7 @@ class ModelFolder:
         reached = [m for m in self.members if self.weights_path(m).exists() or self.record_path(m).exists()]
         if not reached:
             raise NmtkitError(f"{self.path} has no weights yet. Let `nmtkit train` go on, or run it again to resume.")
-        return [self._load_member(member).to(hardware.device, hardware.dtype) for member in reached]
+        return [for_inference(self._load_member(member).to(hardware.device), hardware) for member in reached]
 
     def _load_member(self, member: int) -> Seq2Seq:
         with torch.device("meta"):

@@ -15,6 +15,9 @@ from nmtkit.files import TextFile
 
 PRESETS = Path(__file__).parent / "presets"
 
+# The settings that may be `auto`, with values that stand in until the corpus and the machine are known.
+AUTOMATIC = {"model.width": 192, "training.batch_size": 2048, "training.muon_learning_rate": 0.006}
+
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -30,6 +33,7 @@ class ModelConfig(Section):
     decoder_layers: PositiveInt
     heads: PositiveInt = 1
     tie_output: bool = False
+    embedding_std: PositiveFloat | None = None
     init_range: PositiveFloat | None = None
 
     @checked(mode="after")
@@ -58,6 +62,7 @@ class TrainingConfig(Section):
     batch_unit: Literal["tokens", "sentences"]
     clip_norm: PositiveFloat
     label_smoothing: Fraction = 0
+    softmax_sample: PositiveInt | None = None
     dropout: Fraction = 0
     dropout_ramp_epochs: NonNegativeFloat = 0
     validations: PositiveInt | None = None
@@ -77,6 +82,11 @@ class Config(Section):
     budget: Budget = Budget()
     ensemble: PositiveInt = 1
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 1
+    automatic: frozenset[str] = Field(default=frozenset(), exclude=True)  # given as `auto`, and not yet chosen
+
+    def with_choices(self, choices: Mapping[str, Any]) -> "Config":
+        """Take from `choices` the value of each setting that is `auto`."""
+        return _validate(self.flat() | {key: choices[key] for key in self.automatic})
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.model_dump(), sort_keys=False)
@@ -143,7 +153,7 @@ def _setting_names(section: type[BaseModel] = Config) -> Iterator[str]:
     for name, field in section.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             yield from (f"{name}.{inner}" for inner in _setting_names(field.annotation))
-        else:
+        elif not field.exclude:
             yield name
 
 
@@ -161,8 +171,9 @@ def _known(settings: dict[str, Any], place: str) -> dict[str, Any]:
 
 
 def _validate(settings: Mapping[str, Any], place: str = "") -> Config:
-    tree: dict[str, Any] = {}
-    for key, value in settings.items():
+    automatic = {key: stand_in for key, stand_in in AUTOMATIC.items() if settings.get(key) == "auto"}
+    tree: dict[str, Any] = {"automatic": frozenset(automatic)}
+    for key, value in {**settings, **automatic}.items():
         section, _, name = key.rpartition(".")
         (tree.setdefault(section, {}) if section else tree)[name] = value
     try:

@@ -11,7 +11,7 @@ from joblib import cpu_count
 
 from nmtkit.errors import NmtkitError
 
-PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
+PRECISIONS = "auto", "fp32", "bf16", "int8"
 MAX_WORKERS = 8  # workers share Python's lock between kernels, so further cores go to each worker's kernels
 
 Job = TypeVar("Job")
@@ -21,27 +21,27 @@ Result = TypeVar("Result")
 @dataclass(frozen=True)
 class Hardware:
     device: torch.device
-    precision: str
+    dtype: torch.dtype  # for training, and for search and scoring unless `int8`
+    int8: bool
     cores: int
 
     @classmethod
     def choose(cls, device: str = "auto", threads: int | None = None, precision: str = "auto") -> "Hardware":
-        if precision != "auto" and precision not in PRECISIONS:
-            raise NmtkitError(f"unknown precision {precision!r}. Choose from auto, {', '.join(PRECISIONS)}.")
+        if precision not in PRECISIONS:
+            raise NmtkitError(f"unknown precision {precision!r}. Choose from {', '.join(PRECISIONS)}.")
         if threads is not None and threads < 1:
             raise NmtkitError(f"threads must be 1 or more, not {threads}.")
         chosen = _device(device)
-        if precision == "auto":
-            precision = "bf16" if _has_bf16(chosen) else "fp32"
-        return cls(chosen, precision, threads or cpu_count())  # joblib honours affinity and a container's quota
-
-    @property
-    def dtype(self) -> torch.dtype:
-        return PRECISIONS[self.precision]
+        if precision == "int8" and not _has_int8(chosen):
+            raise NmtkitError("int8 needs an x86 CPU with AVX2, and --device cpu. Use --precision auto.")
+        bf16 = precision == "bf16" or (precision == "auto" and _has_bf16(chosen))
+        int8 = precision in ("int8", "auto") and _has_int8(chosen)
+        cores = threads or cpu_count()  # joblib honours affinity and a container's quota
+        return cls(chosen, torch.bfloat16 if bf16 else torch.float32, int8, cores)
 
     def __str__(self) -> str:
         place = f"{self.cores} CPU core{'s' * (self.cores > 1)}" if self.device.type == "cpu" else str(self.device)
-        return f"{place} in {self.precision}"
+        return f"{place} in {'bf16' if self.dtype == torch.bfloat16 else 'fp32'}"
 
 
 class Workers:
@@ -88,4 +88,12 @@ def _has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     # Every CPU with AMX has this too. Arm stays in fp32: oneDNN's fast bf16 LSTM kernels are for x86.
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16")) and torch.backends.mkldnn.is_available()
+    return _onednn_has("avx512_bf16")
+
+
+def _has_int8(device: torch.device) -> bool:
+    return device.type == "cpu" and _onednn_has("avx2")
+
+
+def _onednn_has(instructions: str) -> bool:
+    return bool(torch.cpu.get_capabilities().get(instructions)) and torch.backends.mkldnn.is_available()

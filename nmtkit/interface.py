@@ -28,8 +28,8 @@ class Predictor(Protocol):
     def start(self, source: Tensor) -> tuple[Memory, State]:
         """Read `source` [B, S]. The state has one hypothesis for each sentence."""
 
-    def advance(self, tokens: Tensor, memory: Memory, state: State) -> Step:
-        """Read `tokens` [N, T]. Every sentence has N / B hypotheses, in adjacent rows."""
+    def advance(self, tokens: Tensor, memory: Memory, state: State, owners: Tensor | None = None) -> Step:
+        """Read `tokens` [N, T]. Hypothesis n translates sentence `owners[n]`, by default n. Owners never fall."""
 
 
 def select_rows(value: Rows, rows: Tensor) -> Rows:

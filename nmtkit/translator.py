@@ -14,10 +14,10 @@ import torch
 
 from nmtkit.checkpoint import ModelFolder
 from nmtkit.corpus.batches import cut_batches
-from nmtkit.decoding.beam import Search, beam_search
+from nmtkit.decoding.beam import Search, beam_search, default_margin
 from nmtkit.decoding.ensemble import Ensemble
 from nmtkit.decoding.forced import forced_scores
-from nmtkit.decoding.translations import Translation, best_distinct, join_parts
+from nmtkit.decoding.translations import Translation, first_distinct, join_parts
 from nmtkit.errors import NmtkitError
 from nmtkit.hardware import Hardware, Workers
 from nmtkit.interface import Predictor, padded
@@ -75,10 +75,17 @@ class Translator:
         length_penalty: float = DEFAULT_LENGTH_PENALTY,
         max_length: int | None = None,
         batch_size: int | None = None,
+        prune: float | None = None,
     ) -> list[str]:
         """The best translation of each line. The options are those of `nbest`."""
         lists = self.nbest(
-            lines, 1, beam=beam, length_penalty=length_penalty, max_length=max_length, batch_size=batch_size
+            lines,
+            1,
+            beam=beam,
+            length_penalty=length_penalty,
+            max_length=max_length,
+            batch_size=batch_size,
+            prune=prune,
         )
         return [translations[0].text for translations in lists]
 
@@ -91,11 +98,13 @@ class Translator:
         length_penalty: float = DEFAULT_LENGTH_PENALTY,
         max_length: int | None = None,
         batch_size: int | None = None,
+        prune: float | None = None,
     ) -> list[list[Translation]]:
         """The `n` best distinct translations of each line, best first. A blank line has one, which is blank.
 
         A score is the log-probability divided by length ** `length_penalty`. `max_length` is in subwords, and by
-        default twice the source's plus ten. `batch_size` is in sentences.
+        default twice the source's plus ten. `batch_size` is in sentences. A hypothesis that falls `prune` behind in
+        log-probability is dropped; by default that grows with the beam, and 0 turns it off.
         """
         for name, value in ("n", n), ("beam", beam), ("max_length", max_length), ("batch_size", batch_size):
             if value is not None and value < 1:
@@ -104,7 +113,11 @@ class Translator:
             raise NmtkitError(f"a beam or n-best list of {max(n, beam)} is too large. The limit is {MAX_BEAM}.")
         if not 0 <= length_penalty <= 10:
             raise NmtkitError(f"the length penalty must be from 0 to 10, not {length_penalty}.")
-        search = Search(max(beam, n), n, length_penalty, self.codec.target.unwritable_ids(), self._banned_first)
+        if prune is not None and not prune >= 0:
+            raise NmtkitError(f"prune must be 0 or more, not {prune}.")
+        beam = max(beam, n)
+        margin = default_margin(beam) if prune is None else prune or math.inf
+        search = Search(beam, n, length_penalty, margin, self.codec.target.unwritable_ids(), self._banned_first)
         parts = [encode_in_parts(line, self.codec.source, self.codec.settings.max_length) for line in _listed(lines)]
         sources = [self.codec.in_encoder_order(part) for line in parts for part in line]
         found = iter(self._search(sources, search, max_length, batch_size))
@@ -142,7 +155,9 @@ class Translator:
         def search_batch(batch: list[list[int]]) -> list[list[Translation]]:
             limits = [max_length or 2 * len(source) + 10 for source in batch]
             return [
-                best_distinct((Translation(self.codec.target.decode(ids), *rest) for ids, *rest in found), search.nbest)
+                first_distinct(
+                    (Translation(self.codec.target.decode(ids), *rest) for ids, *rest in found), search.nbest
+                )
                 for found in beam_search(self.model, padded(batch, self.device), limits, search)
             ]
 

@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import pytest
 import torch
 from torch.nn import functional
@@ -14,18 +15,19 @@ from nmtkit.text.vocabulary import PAD
 from nmtkit.training.learner import Learner
 from nmtkit.training.loss import chunked_cross_entropy
 from nmtkit.training.optimizers import orthogonalize
+from nmtkit.training.sampling import VocabularySampler
 from nmtkit.training.schedule import dropout_rate, rate_factor
 
 PAIRS = [([4, 5, 6], [7, 8]), ([9], [4, 5, 6, 7]), ([5, 5], [9, 9, 4]), ([8, 7, 6, 5], [4]), ([4], [6, 6])]
 
 
-def learner(preset, *overrides, threads=1, precision="fp32"):
+def learner(preset, *overrides, threads=1, precision="fp32", sampler=None, vocabulary=10):
     config = resolve_config(preset, overrides=["model.width=16", *overrides])
     torch.manual_seed(0)
-    network = Seq2Seq(config.model, 10, 10)
+    network = Seq2Seq(config.model, 10, vocabulary)
     network.initialize()
     hardware = Hardware.choose("cpu", threads, precision)
-    return Learner(network, config.training, hardware, Workers(hardware))
+    return Learner(network, config.training, hardware, Workers(hardware), sampler)
 
 
 @pytest.mark.parametrize("smoothing", [0, 0.1])
@@ -34,7 +36,7 @@ def test_the_chunked_loss_and_its_gradients_equal_torchs(smoothing, chunk):
     torch.manual_seed(0)
     inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in ((23, 8), (11, 8), (11,))]
     targets = torch.randint(11, (23,))
-    ours = chunked_cross_entropy(*inputs, targets, smoothing, chunk)
+    ours = chunked_cross_entropy(*inputs, targets, torch.full((11,), smoothing / 11, dtype=torch.float64), chunk)
     theirs = functional.cross_entropy(functional.linear(*inputs), targets, label_smoothing=smoothing, reduction="sum")
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(torch.autograd.grad(3 * ours, inputs), torch.autograd.grad(3 * theirs, inputs))
@@ -65,6 +67,23 @@ def test_a_batch_can_be_learnt(optimizer, precision):
     losses = [student.step(PAIRS, 3, 0.1, [step]) for step in range(40)]
     assert losses[-1] < losses[0] / 2
     assert {weight.dtype for weight in student.weights.values()} == {torch.float32}
+
+
+@pytest.mark.parametrize("size", [1, 30, 199, 500])
+def test_a_sample_of_the_vocabulary_holds_the_targets_and_is_unbiased(size):
+    sampler = VocabularySampler(10_000 // np.arange(1, 201) ** 2, size)
+    assert sampler.chances.sum() == pytest.approx(min(size, 200))
+    samples = [sampler.draw(np.array([7, 150]), seed) for seed in range(3000)]
+    assert all({7, 150} <= set(sample.tokens) for sample in samples)
+    assert np.mean([sample.tokens @ sample.stands_for for sample in samples]) == pytest.approx(199 * 100, rel=0.05)
+
+
+def test_a_sampled_softmax_estimates_the_full_loss():
+    full = learner("default", vocabulary=2000).step(PAIRS, 0, 0, [0])
+    sampled = learner("default", vocabulary=2000, sampler=VocabularySampler(np.arange(2000), 200))
+    losses = [sampled.step(PAIRS, 0, 0, [seed]) for seed in range(40)]
+    assert len(set(losses)) == 40
+    assert np.mean(losses) == pytest.approx(full, rel=0.005)
 
 
 def test_a_non_finite_gradient_changes_nothing():

@@ -84,10 +84,11 @@ def test_attention_equals_torchs_own():
     torch.nn.init.normal_(ours.output.weight)
     theirs.in_proj_weight.data = torch.cat([ours.query.weight, ours.key.weight, ours.value.weight])
     theirs.out_proj.weight.data = ours.output.weight
-    source, mask, states = torch.randn(2, 5, 16), torch.arange(5) < torch.tensor([[5], [2]]), torch.randn(6, 4, 16)
-    copied = source.repeat_interleave(3, 0)
-    expected, _ = theirs(states, copied, copied, key_padding_mask=~mask.repeat_interleave(3, 0))
-    torch.testing.assert_close(ours(states, ours.remember(Encoded(source, mask, []))), expected)
+    source, mask = torch.randn(3, 5, 16), torch.arange(5) < torch.tensor([[5], [4], [2]])
+    states, owners = torch.randn(6, 4, 16), torch.tensor([0, 0, 2, 2, 2, 2])
+    expected, _ = theirs(states, source[owners], source[owners], key_padding_mask=~mask[owners])
+    torch.testing.assert_close(ours(states, ours.remember(Encoded(source, mask, [])), owners), expected)
+    torch.testing.assert_close(ours(states, ours.remember(Encoded(source[owners], mask[owners], [])), None), expected)
 
 
 @pytest.mark.parametrize("parts", PARTS)
@@ -101,10 +102,11 @@ def test_batch_mates_and_padding_change_nothing(parts):
 def test_stepwise_equals_whole_sequence(parts):
     model, tokens = network(*parts), torch.randint(4, 12, (6, 5))
     memory, state = model.start(padded(SOURCES, CPU))
-    state = select_rows(state, torch.tensor([0, 0, 1, 1, 2, 2]))
-    whole = model.advance(tokens, memory, state).log_probs
+    owners = torch.tensor([0, 1, 1, 1, 2, 2])
+    state = select_rows(state, owners)
+    whole = model.advance(tokens, memory, state, owners).log_probs
     for position in range(5):
-        log_probs, state = model.advance(tokens[:, position, None], memory, state)
+        log_probs, state = model.advance(tokens[:, position, None], memory, state, owners)
         torch.testing.assert_close(log_probs[:, 0], whole[:, position])
 
 

@@ -8,9 +8,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nmtkit.decoding.beam import Search, beam_search
+from nmtkit.decoding.beam import Search, beam_search, default_margin
 from nmtkit.decoding.forced import forced_scores
-from nmtkit.decoding.topk import top_k
+from nmtkit.decoding.topk import best_continuations
 from nmtkit.interface import Step, padded
 from nmtkit.text.vocabulary import END, PAD, START, UNKNOWN
 
@@ -27,11 +27,11 @@ class Table:
     def start(self, source):
         return source[:, 0], source[:, :0]
 
-    def advance(self, tokens, memory, state):
+    def advance(self, tokens, memory, state, owners=None):
         history = torch.cat([state, tokens], dim=1)
         table = torch.zeros(*tokens.shape, 6)
         for row, position in product(*map(range, tokens.shape)):
-            source = memory[row * len(memory) // len(tokens)].item()
+            source = memory[row if owners is None else owners[row]].item()
             words = tuple(history[row, 1 : state.size(1) + position + 1].tolist())
             for token, probability in self.probabilities(source, words).items():
                 table[row, position, token] = probability
@@ -47,15 +47,23 @@ def search(probabilities, sources, limits, **options):
     return beam_search(Table(probabilities), torch.tensor(sources)[:, None], limits, Search(banned=BANNED, **options))
 
 
-@pytest.mark.parametrize(("beam", "words", "probability"), [(1, [A, B, B], 0.216), (2, [B, A, A], 0.324)])
-def test_a_beam_finds_what_greedy_search_misses(beam, words, probability):
+@pytest.mark.parametrize(
+    ("beam", "margin", "words", "probability"),
+    [
+        (1, math.inf, [A, B, B], 0.216),
+        (2, default_margin(2), [B, A, A], 0.324),
+        (2, math.log(0.6 / 0.4) + 0.01, [B, A, A], 0.324),
+        (2, math.log(0.6 / 0.4) - 0.01, [A, B, B], 0.216),
+    ],
+)
+def test_a_beam_finds_what_greedy_search_misses_unless_it_is_pruned(beam, margin, words, probability):
     chance_of_a = {(): 0.6, (A,): 0.4, (B,): 0.9, (A, B): 0.4, (B, A): 0.9}
 
     def table(_, so_far):
         chance = chance_of_a.get(so_far, 0.5)
         return {END: 1} if len(so_far) == 3 else {A: chance, B: 1 - chance}
 
-    best = search(table, [0], [10], beam=beam)[0][0]
+    best = search(table, [0], [10], beam=beam, margin=margin)[0][0]
     assert best.tokens == words
     assert math.exp(best.log_prob) == pytest.approx(probability)
 
@@ -79,12 +87,13 @@ def test_a_beam_of_one_is_greedy(source):
     assert tuple(search(random_table, [source], [8], beam=1)[0][0].tokens) == words
 
 
-@pytest.mark.parametrize("beam", [1, 2, 5])
-def test_a_batch_equals_its_sentences_alone_and_scores_equal_forced_scores(beam):
+@pytest.mark.parametrize(("beam", "nbest", "margin"), [(1, 1, 1), (2, 2, math.inf), (5, 5, 0.5), (5, 1, 0.5)])
+def test_a_batch_equals_its_sentences_alone_and_scores_equal_forced_scores(beam, nbest, margin):
     sources, limits = [3, 1, 4, 5, 9], [2, 9, 1, 6, 4]
-    together = search(random_table, sources, limits, beam=beam, nbest=beam)
+    together = search(random_table, sources, limits, beam=beam, nbest=nbest, margin=margin)
     for source, limit, found in zip(sources, limits, together, strict=True):
-        assert found == search(random_table, [source], [limit], beam=beam, nbest=beam)[0]
+        assert found == search(random_table, [source], [limit], beam=beam, nbest=nbest, margin=margin)[0]
+        assert len(found) >= min(nbest, 3)
         targets = padded([hypothesis.tokens for hypothesis in found], torch.device("cpu"))
         forced = forced_scores(Table(random_table), torch.tensor([[source]]), targets, torch.zeros(len(found)).long())
         assert [hypothesis.log_prob for hypothesis in found] == pytest.approx(forced.tolist(), abs=1e-5)
@@ -104,9 +113,14 @@ def test_a_wide_beam_does_not_collapse_to_short_output():
     assert search(table, [0], [20], beam=30)[0][0].tokens == [A] * 8
 
 
-@given(st.integers(1, 5000), st.integers(1, 24), st.integers(0, 100))
-def test_block_top_k_equals_torchs(columns, k, seed):
-    scores, k = torch.randn(3, columns, generator=torch.Generator().manual_seed(seed)), min(k, columns)
-    values, places = top_k(scores, k)
-    assert values.equal(scores.topk(k).values)
-    assert values.equal(scores.gather(1, places))
+@given(st.integers(1, 3000), st.integers(1, 24), st.integers(0, 100))
+def test_the_best_continuations_are_those_of_a_plain_topk(vocabulary, count, seed):
+    torch.manual_seed(seed)
+    totals = torch.randn(3, 4).masked_fill(torch.arange(4) >= torch.randint(1, 5, (3, 1)), -torch.inf)
+    alive = totals.isfinite()
+    grid = torch.randn(3, 4, vocabulary)
+    best, parents, tokens = best_continuations(grid[alive], totals, count)
+    expected = (grid + totals[..., None]).flatten(1).topk(min(count, 4 * vocabulary)).values
+    real = best.isfinite()
+    assert best[real].equal(expected[expected.isfinite()])
+    assert best[real].equal(grid[alive][parents[real], tokens[real]] + totals[alive][parents[real]])

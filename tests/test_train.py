@@ -34,11 +34,13 @@ def test_members_differ_and_learn(model):
         assert validations[-1]["bleu"] > 50
 
 
-def test_validation_bleu_equals_translate_and_score(model, tmp_path):
-    alone = shutil.copytree(model, tmp_path / "alone", ignore=shutil.ignore_patterns("member-2*"))
-    translated = run("translate", DATA / "valid.en", "--model", alone, *EXACT).stdout
+@pytest.mark.parametrize("precision", ["auto", "fp32"])
+def test_validation_bleu_equals_translate_and_score(prepared, tmp_path, precision):
+    options = "--precision", precision
+    run("train", "--data", prepared, "--steps", 60, *SMALL, *options, cwd=tmp_path)
+    translated = run("translate", DATA / "valid.en", *options, cwd=tmp_path).stdout
     scored = json.loads(run("score", "--ref", DATA / "valid.fr", "--json", stdin=translated).stdout)
-    assert scored["score"] == max(each["bleu"] for each in record(model)["validations"]) < 100
+    assert 5 < scored["score"] == max(each["bleu"] for each in record(tmp_path / "model")["validations"]) < 95
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(prepared, tmp_path):
@@ -86,8 +88,8 @@ def test_the_papers_presets_train_and_translate_whole_words(preset, tmp_path):
 def test_the_best_weights_are_kept_not_the_last(prepared, tmp_path, monkeypatch):
     bleus, snapshots = iter([10.0, 30.0, 20.0]), []
 
-    def measure(validator, *_):
-        snapshots.append(validator.translator.model.output_bias.tolist())
+    def measure(_validator, translator, *_):
+        snapshots.append(translator.model.output_bias.tolist())
         return 1.0, next(bleus), 150
 
     monkeypatch.setattr(validation.Validator, "measure", measure)
@@ -119,10 +121,11 @@ def test_a_time_budget_is_shared_and_the_schedule_fitted_to_it(prepared, tmp_pat
 
 
 def test_validation_that_would_overrun_covers_a_sample(translator):
-    validator = validation.Validator(translator, list(zip(sample("valid.en", 30), sample("valid.fr", 30), strict=True)))
-    assert validator.measure(allowed_seconds=0, expected_seconds=0.04)[2] == 10
-    assert validator.measure(allowed_seconds=1e6, expected_seconds=1e6) == pytest.approx(
-        validator.measure(allowed_seconds=1e6, expected_seconds=1), abs=1e-4
+    pairs = list(zip(sample("valid.en", 30), sample("valid.fr", 30), strict=True))
+    validator = validation.Validator(translator.codec, pairs)
+    assert validator.measure(translator, allowed_seconds=0, expected_seconds=0.04)[2] == 10
+    assert validator.measure(translator, allowed_seconds=1e6, expected_seconds=1e6) == pytest.approx(
+        validator.measure(translator, allowed_seconds=1e6, expected_seconds=1), abs=1e-4
     )
 
 

@@ -76,9 +76,11 @@ def test_a_document_on_one_line_is_translated_sentence_by_sentence(translator):
     assert len({translation.text for translation in translator.nbest([" ".join(SOURCES)], 3)[0]}) == 3
 
 
-def test_bf16_scores_are_near_to_fp32(model, translator):
-    pairs = SOURCES, sample("test.fr", 40)
-    assert nmtkit.load(model, precision="bf16").score(*pairs) == pytest.approx(translator.score(*pairs), abs=0.25)
+@pytest.mark.parametrize("precision", ["bf16", "auto"])
+def test_lower_precision_changes_little(model, translator, precision):
+    pairs, lower = (SOURCES, sample("test.fr", 40)), nmtkit.load(model, precision=precision)
+    assert lower.score(*pairs) == pytest.approx(translator.score(*pairs), abs=0.25)
+    assert corpus_score(lower.translate(SOURCES), [translator.translate(SOURCES, prune=0)]).score > 95
 
 
 def test_repeated_folders_form_one_ensemble(model, translator, tmp_path):
@@ -122,6 +124,7 @@ def test_the_api_refuses_misuse(translator):
         lambda: translator.translate("A dog."),
         lambda: translator.translate(["A dog."], beam=0),
         lambda: translator.translate(["A dog."], length_penalty=float("nan")),
+        lambda: translator.translate(["A dog."], prune=-1),
         lambda: translator.score(["A dog."], []),
     ):
         with pytest.raises(nmtkit.NmtkitError):

@@ -8,6 +8,7 @@ import click
 
 from nmtkit import __version__
 from nmtkit.cli.preprocess import preprocess
+from nmtkit.cli.process import tune_process
 from nmtkit.cli.rerank import rerank
 from nmtkit.cli.rescore import rescore
 from nmtkit.cli.score import score
@@ -53,3 +54,4 @@ class Commands(click.Group):
 @click.version_option(__version__, prog_name="nmtkit")
 def main() -> None:
     """Neural machine translation with LSTM ensembles. The commands exchange files."""
+    tune_process()

@@ -67,16 +67,19 @@ text_options = _together(
     quiet_option,
 )
 
-hardware_options = _together(
-    click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Auto takes a GPU if there is one."),
-    click.option("--threads", type=POSITIVE, help="Cores to use in total.  [default: all]"),
-    click.option(
-        "--precision",
-        type=click.Choice(["auto", "fp32", "bf16"]),
-        default="auto",
-        help="Auto takes bf16 where the hardware has it.",
-    ),
-)
+
+def hardware_options(*precisions: str) -> Callable[[Command], Command]:
+    return _together(
+        click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Auto takes a GPU if there is one."),
+        click.option("--threads", type=POSITIVE, help="Cores to use in total.  [default: all]"),
+        click.option(
+            "--precision",
+            type=click.Choice(["auto", *precisions]),
+            default="auto",
+            help="Auto takes the fastest that the hardware has.",
+        ),
+    )
+
 
 model_options = _together(
     click.option(
@@ -90,5 +93,5 @@ model_options = _together(
         metavar="DIR",
         help="Model folder. Repeat it to ensemble folders.",
     ),
-    hardware_options,
+    hardware_options("fp32", "bf16", "int8"),
 )

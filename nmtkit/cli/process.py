@@ -1,13 +1,19 @@
-"""A setting for the whole process, which a command may make but a library should not."""
+"""Settings for the whole process, which a command may make but a library should not."""
 
+import atexit
 import ctypes
+import gc
 import platform
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
-def keep_freed_memory() -> None:
-    """Have glibc reuse freed tensors' memory. Handing it back at every step, to fault it in again, is slow."""
+def tune_process() -> None:
+    # Importing torch makes half a million lasting objects, which Python would search for cycles again and again.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    # Have glibc reuse freed tensors' memory. Handing it back at every step, to fault it in again, is slow.
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_TRIM_THRESHOLD, 1 << 30)

@@ -3,7 +3,6 @@ import re
 import click
 
 import nmtkit
-from nmtkit.cli.allocator import keep_freed_memory
 from nmtkit.cli.options import model_options, text_options
 from nmtkit.cli.streams import print_lines
 
@@ -46,7 +45,6 @@ def rescore(
         raise click.UsageError(
             "--name takes letters and digits. (With an underscore, Moses takes a feature as sparse.)"
         )
-    keep_freed_memory()
     translator = nmtkit.load(*models, device=device, threads=threads, precision=precision)
     if target:
         blocks = score_pairs(TextFile(source, encoding), TextFile(target, encoding), translator.score)

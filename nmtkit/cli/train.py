@@ -5,7 +5,6 @@ from threading import Event
 
 import click
 
-from nmtkit.cli.allocator import keep_freed_memory
 from nmtkit.cli.options import POSITIVE, Number, hardware_options, quiet_option, seconds
 from nmtkit.cli.streams import log
 
@@ -27,7 +26,7 @@ Example:
 @click.option("--steps", type=POSITIVE, help="Updates, for each member.")
 @click.option("--seed", type=click.IntRange(min=0), help="For weights, batch order and dropout.  [default: 1]")
 @click.option("--force", is_flag=True, help="Replace an existing model folder, and start afresh.")
-@hardware_options
+@hardware_options("fp32", "bf16")
 @quiet_option
 def train(
     data: Path,
@@ -67,7 +66,6 @@ def train(
     from nmtkit.hardware import Hardware
     from nmtkit.training import run
 
-    keep_freed_memory()
     hardware = Hardware.choose(device, threads, precision)
     with training_progress(config.ensemble) as on_step:
         try:

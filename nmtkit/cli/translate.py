@@ -3,7 +3,6 @@ import time
 import click
 
 import nmtkit
-from nmtkit.cli.allocator import keep_freed_memory
 from nmtkit.cli.options import POSITIVE, Number, model_options, text_options
 from nmtkit.cli.streams import log, print_lines
 
@@ -25,6 +24,12 @@ WINDOW_LINES = 4000  # sorted by length together
     "--max-length", type=POSITIVE, help="Most subwords in a sentence.  [default: twice the source's, plus 10]"
 )
 @click.option("--batch-size", type=POSITIVE, help="Most sentences in a batch.  [default: from the beam and the device]")
+@click.option(
+    "--prune",
+    type=Number(min=0),
+    metavar="M",
+    help="Drop hypotheses this far behind in log-probability; 0 drops none.  [default: from the beam]",
+)
 @model_options
 @text_options
 def translate(
@@ -34,6 +39,7 @@ def translate(
     length_penalty: float,
     max_length: int | None,
     batch_size: int | None,
+    prune: float | None,
     models: tuple[str, ...],
     device: str,
     threads: int | None,
@@ -44,13 +50,18 @@ def translate(
     from nmtkit.files import TextFile
     from nmtkit.nbest.rows import format_row
 
-    keep_freed_memory()
     translator = nmtkit.load(*models, device=device, threads=threads, precision=precision)
     done, busy = 0, 0.0
     for lines in TextFile(file, encoding).windows(WINDOW_LINES):
         started = time.monotonic()
         lists = translator.nbest(
-            lines, nbest or 1, beam=beam, length_penalty=length_penalty, max_length=max_length, batch_size=batch_size
+            lines,
+            nbest or 1,
+            beam=beam,
+            length_penalty=length_penalty,
+            max_length=max_length,
+            batch_size=batch_size,
+            prune=prune,
         )
         busy += time.monotonic() - started
         if nbest:

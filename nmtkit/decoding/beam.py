@@ -1,5 +1,6 @@
 """Beam search over a batch of sentences."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from nmtkit.decoding.topk import top_k
+from nmtkit.decoding.topk import best_continuations
 from nmtkit.interface import Predictor, select_rows
 from nmtkit.text.vocabulary import END, START
 
@@ -23,12 +24,18 @@ class Search:
     beam: int
     nbest: int = 1
     length_penalty: float = 1.0
+    margin: float = math.inf  # a hypothesis this far behind in log-probability is dropped, whatever the beam
     banned: Sequence[int] = ()  # tokens that never appear
     banned_first: Sequence[int] = ()  # tokens that never begin a hypothesis
 
     def normalised(self, log_prob: float, length: int) -> float:
         """Without this, every further token lowers the score, and a wide beam finds translations that are too short."""
         return float(log_prob / length**self.length_penalty)
+
+
+def default_margin(beam: int) -> float:
+    """Where the model is sure, most of a beam holds hypotheses with no real chance. A wider one should keep more."""
+    return 1 + math.log(beam)
 
 
 @torch.inference_mode()
@@ -38,19 +45,22 @@ def beam_search(model: Predictor, source: Tensor, limits: Sequence[int], search:
     finished: list[list[Hypothesis]] = [[] for _ in limits]
     active = list(range(len(limits)))  # the sentences still searched: B shrinks as they finish
     memory, state = model.start(source)
-    prefixes = torch.full((len(active), 1), START, device=device)  # [B * K, length], with K = 1 at first
-    totals = torch.zeros(len(active), 1, device=device)  # [B, K]
+    totals = torch.zeros(len(active), 1, device=device)  # [B, K], with K = 1 at first; minus infinity marks a gap
+    owners = torch.arange(len(active), device=device)  # [N]: the sentence of each hypothesis that is left
+    prefixes = torch.full((len(active), 1), START, device=device)  # [N, length]
 
     while active:
         length = prefixes.size(1)
-        log_probs, state = model.advance(prefixes[:, -1:], memory, state)
-        log_probs = log_probs.view(*totals.shape, -1)  # [B, K, V]
-        _forbid(log_probs, search, length, [row for row, sentence in enumerate(active) if length > limits[sentence]])
+        log_probs, state = model.advance(prefixes[:, -1:], memory, state, owners)
+        log_probs = log_probs[:, 0]  # [N, V]
+        _forbid(log_probs, search, length, owners, [length > limits[sentence] for sentence in active])
         # Each hypothesis can end in only one way, so twice the beam leaves a full beam to go on.
-        totals, parents, tokens = _best_continuations(log_probs, totals, 2 * search.beam)  # [B, 2K] each
+        totals, parents, tokens = best_continuations(log_probs, totals, 2 * search.beam)  # [B, 2K] each
+        behind = totals < totals[:, : search.nbest][:, -1:] - search.margin
+        totals.masked_fill_(behind, -torch.inf)
 
         ends = tokens == END
-        rows, ranks = (ends & totals.isfinite())[:, : search.beam].nonzero(as_tuple=True)
+        rows, ranks = (ends & (totals > -torch.inf))[:, : search.beam].nonzero(as_tuple=True)
         ended = zip(
             rows.tolist(), prefixes[parents[rows, ranks], 1:].tolist(), totals[rows, ranks].tolist(), strict=True
         )
@@ -58,40 +68,35 @@ def beam_search(model: Predictor, source: Tensor, limits: Sequence[int], search:
             finished[active[row]].append(Hypothesis(words, log_prob, search.normalised(log_prob, length)))
             finished[active[row]].sort(key=lambda hypothesis: -hypothesis.score)
 
-        totals, ranks = totals.masked_fill(ends, -torch.inf).topk(min(search.beam, totals.size(1)))  # [B, K]
-        parents, tokens = parents.gather(1, ranks), tokens.gather(1, ranks)
-        leaders = enumerate(totals[:, 0].tolist())
-        hopeful = [row for row, leader in leaders if _may_improve(finished[active[row]], leader, length, search)]
-        if len(hopeful) < len(active):
-            active = [active[row] for row in hopeful]
-            kept = torch.tensor(hopeful, dtype=torch.long, device=device)
-            memory, totals, parents, tokens = select_rows([memory, totals, parents, tokens], kept)
-        state, prefixes = select_rows([state, prefixes], parents.flatten())
-        prefixes = torch.cat([prefixes, tokens.view(-1, 1)], dim=1)
+        floors = torch.tensor([_hopeless(finished[sentence], length, search) for sentence in active], device=device)
+        totals.masked_fill_(ends | (totals <= floors[:, None]), -torch.inf)
+        totals, ranks = totals.topk(min(search.beam, totals.size(1)))  # [B, K]
+        alive = totals > -torch.inf
+        parents, tokens = parents.gather(1, ranks)[alive], tokens.gather(1, ranks)[alive]  # [N]
+        state, prefixes = select_rows([state, prefixes], parents)
+        prefixes = torch.cat([prefixes, tokens[:, None]], dim=1)
+        if len(kept := alive[:, 0].nonzero()[:, 0]) < len(active):
+            active = [active[row] for row in kept.tolist()]
+            memory, totals, alive = select_rows([memory, totals, alive], kept)
+        owners = alive.nonzero()[:, 0].contiguous()
     return finished
 
 
-def _forbid(log_probs: Tensor, search: Search, length: int, must_end: list[int]) -> None:
+def _forbid(log_probs: Tensor, search: Search, length: int, owners: Tensor, must_end: list[bool]) -> None:
     """Rule tokens out. The rest are not renormalised, so a search score stays the model's own."""
-    log_probs[:, :, [*search.banned, *(search.banned_first if length == 1 else ())]] = -torch.inf
-    if must_end:
-        log_probs[must_end, :, :END] = -torch.inf
-        log_probs[must_end, :, END + 1 :] = -torch.inf
+    log_probs[:, [*search.banned, *(search.banned_first if length == 1 else ())]] = -torch.inf
+    if any(must_end):
+        rows = torch.tensor(must_end, device=owners.device)[owners]
+        log_probs[rows, :END] = -torch.inf
+        log_probs[rows, END + 1 :] = -torch.inf
 
 
-def _best_continuations(log_probs: Tensor, totals: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Each sentence's best (total, row of the parent, token), from `log_probs` [B, K, V] and `totals` [B, K]."""
-    sentences, beam, vocabulary = log_probs.shape
-    best, places = top_k(log_probs.add_(totals[..., None]).flatten(1), min(count, beam * vocabulary))
-    first_rows = beam * torch.arange(sentences, device=totals.device)[:, None]
-    return best, first_rows + places // vocabulary, places % vocabulary
-
-
-def _may_improve(finished: list[Hypothesis], leader: float, length: int, search: Search) -> bool:
-    """Whether the best unfinished hypothesis would enter the n-best list if its next few tokens cost nothing.
+def _hopeless(finished: list[Hypothesis], length: int, search: Search) -> float:
+    """The total at which a hypothesis would miss the n-best list even if its next few tokens cost nothing.
 
     Allowing for all the tokens up to the limit would be exact, and slow. Allowing for none favours short
     translations. So the allowance grows with the beam, from none for greedy search.
     """
-    to_beat = finished[search.nbest - 1].score if len(finished) >= search.nbest else -torch.inf
-    return search.normalised(leader, length + search.beam - 1) > to_beat
+    if len(finished) < search.nbest:
+        return -math.inf
+    return finished[search.nbest - 1].score / search.normalised(1, length + search.beam - 1)

@@ -17,8 +17,9 @@ class Ensemble:
         memories, states = zip(*(member.start(source) for member in self.members), strict=True)
         return list(memories), list(states)
 
-    def advance(self, tokens: Tensor, memory: Memory, state: State) -> Step:
-        steps = [member.advance(tokens, *own) for member, *own in zip(self.members, memory, state, strict=True)]
+    def advance(self, tokens: Tensor, memory: Memory, state: State, owners: Tensor | None = None) -> Step:
+        members = zip(self.members, memory, state, strict=True)
+        steps = [member.advance(tokens, own_memory, own_state, owners) for member, own_memory, own_state in members]
         # Faster than logsumexp. It underflows below e^-85, so a token that every member puts there gets that score.
         probabilities = steps[0].log_probs.exp()
         for step in steps[1:]:

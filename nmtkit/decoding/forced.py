@@ -10,9 +10,9 @@ TOKENS_AT_ONCE = 1024  # bounds the [N, T, V] scores, however long a line is
 
 
 @torch.inference_mode()
-def forced_scores(model: Predictor, source: Tensor, target: Tensor, source_rows: Tensor) -> Tensor:
-    """[N] log-probabilities of `target` [N, T]. Row n translates row `source_rows[n]` of `source` [B, S]."""
-    memory, state = (select_rows(part, source_rows) for part in model.start(source))
+def forced_scores(model: Predictor, source: Tensor, target: Tensor, owners: Tensor) -> Tensor:
+    """[N] log-probabilities of `target` [N, T]. Row n translates row `owners[n]` of `source` [B, S]."""
+    memory, state = (select_rows(part, owners) for part in model.start(source))
     span = max(1, TOKENS_AT_ONCE // len(target))
     totals = torch.zeros(len(target), dtype=torch.float64, device=target.device)
     for given, wanted in zip(previous_tokens(target).split(span, dim=1), target.split(span, dim=1), strict=True):

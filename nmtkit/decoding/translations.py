@@ -13,11 +13,14 @@ class Translation(NamedTuple):
     score: float  # normalised for length
 
 
-def best_distinct(translations: Iterable[Translation], n: int) -> list[Translation]:
-    best: dict[str, Translation] = {}
-    for translation in sorted(translations, key=lambda translation: -translation.score):
-        best.setdefault(translation.text, translation)
-    return list(best.values())[:n]
+def first_distinct(translations: Iterable[Translation], n: int) -> list[Translation]:
+    """It reads no further than it must, which spares the rest from being decoded."""
+    found: dict[str, Translation] = {}
+    for translation in translations:
+        found.setdefault(translation.text, translation)
+        if len(found) == n:
+            break
+    return list(found.values())
 
 
 def join_parts(parts: Sequence[list[Translation]], n: int) -> list[Translation]:
@@ -26,6 +29,6 @@ def join_parts(parts: Sequence[list[Translation]], n: int) -> list[Translation]:
     def join(heads: list[Translation], tails: list[Translation]) -> list[Translation]:
         pairs = heapq.nlargest(2 * n, product(heads, tails), key=lambda pair: pair[0].score + pair[1].score)
         joined = (Translation(f"{a.text} {b.text}", a.log_prob + b.log_prob, a.score + b.score) for a, b in pairs)
-        return best_distinct(joined, n)
+        return first_distinct(joined, n)
 
     return reduce(join, parts) if parts else [Translation("", 0.0, 0.0)]

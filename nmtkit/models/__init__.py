@@ -1,5 +1,5 @@
 """The networks.
 
-Shapes: B sentences, N hypotheses (a whole number for each sentence), S source tokens, T target tokens,
+Shapes: B sentences, N hypotheses, S source tokens, T target tokens,
 D width, H heads, L layers, V target vocabulary.
 """

@@ -26,13 +26,24 @@ class Attention(nn.Module):
         bias = torch.where(source.mask, 0, -torch.inf).to(source.states.dtype)[:, None, None]
         return AttentionMemory(self._by_head(self.key(source.states)), self._by_head(self.value(source.states)), bias)
 
-    def forward(self, states: Tensor, memory: AttentionMemory) -> Tensor:
+    def forward(self, states: Tensor, memory: AttentionMemory, owners: Tensor | None) -> Tensor:
         """A context [N, T, D] for each of the decoder's `states` [N, T, D]."""
-        # A sentence's hypotheses are only more queries of the same memory: Q = T * N / B.
-        queries = self._by_head(self.query(states).view(len(memory.keys), -1, states.size(2)))  # [B, H, Q, D/H]
+        queries = self.query(states)
+        if owners is None:
+            return self.output(self._attend(queries, memory))
+        # A sentence's hypotheses are only more queries of the same memory. Each gets a slot in a grid [B, K].
+        ranks = torch.arange(len(owners), device=owners.device) - torch.searchsorted(owners, owners)
+        sentences, most = len(memory.keys), int(ranks.max()) + 1
+        slots = owners * most + ranks
+        grid = queries.new_zeros(sentences * most, *queries.shape[1:]).index_put_((slots,), queries)
+        contexts = self._attend(grid.view(sentences, -1, grid.size(2)), memory)
+        return self.output(contexts.reshape(grid.shape).index_select(0, slots))
+
+    def _attend(self, queries: Tensor, memory: AttentionMemory) -> Tensor:
+        """[B, Q, D] from `queries` [B, Q, D]."""
+        queries = self._by_head(queries)  # [B, H, Q, D/H]
         scores = queries @ memory.keys.mT * queries.size(3) ** -0.5 + memory.bias  # [B, H, Q, S]
-        context = scores.softmax(dim=3) @ memory.values  # [B, H, Q, D/H]
-        return self.output(context.transpose(1, 2).reshape(states.shape))
+        return (scores.softmax(dim=3) @ memory.values).transpose(1, 2).flatten(2)
 
     def _by_head(self, vectors: Tensor) -> Tensor:
         return vectors.unflatten(2, (self.heads, -1)).transpose(1, 2).contiguous()

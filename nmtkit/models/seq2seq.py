@@ -28,8 +28,8 @@ class Seq2Seq(nn.Module):
             if self.config.init_range:
                 nn.init.uniform_(weight, -self.config.init_range, self.config.init_range)
             elif name.endswith("_embeddings"):
-                # Small, and never scaled up: in a residual sum they would drown the LSTMs, whose outputs are below 1.
-                nn.init.normal_(weight, std=0.5 * self.config.width**-0.5)
+                # Small by default: in a residual sum they would drown the LSTMs, whose outputs are below 1.
+                nn.init.normal_(weight, std=self.config.embedding_std or 0.5 * self.config.width**-0.5)
 
     @property
     def output_weight(self) -> Tensor:
@@ -39,12 +39,16 @@ class Seq2Seq(nn.Module):
         embedded = functional.embedding(source, self.source_embeddings)
         return self.decoder.start(self.encoder(embedded, source != PAD))
 
-    def features(self, tokens: Tensor, memory: Memory, state: State) -> tuple[Tensor, State]:
+    def features(
+        self, tokens: Tensor, memory: Memory, state: State, owners: Tensor | None = None
+    ) -> tuple[Tensor, State]:
         """`advance` up to the output layer, which training computes together with its loss: [N, T, D]."""
         embedded = functional.embedding(tokens, self.target_embeddings)
-        return self.decoder(embedded, memory, state)
+        return self.decoder(embedded, memory, state, owners)
 
-    def advance(self, tokens: Tensor, memory: Memory, state: State) -> Step:
-        features, state = self.features(tokens, memory, state)
-        logits = functional.linear(features, self.output_weight, self.output_bias)
-        return Step(logits.log_softmax(dim=2, dtype=torch.float32), state)
+    def output_layer(self, features: Tensor) -> Tensor:
+        return functional.linear(features, self.output_weight, self.output_bias)
+
+    def advance(self, tokens: Tensor, memory: Memory, state: State, owners: Tensor | None = None) -> Step:
+        features, state = self.features(tokens, memory, state, owners)
+        return Step(self.output_layer(features).log_softmax(dim=2, dtype=torch.float32), state)

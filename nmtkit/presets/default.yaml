@@ -1,8 +1,9 @@
 # An attentive LSTM, chosen for the best BLEU for the time spent.
+# What is `auto` follows from the corpus, the budget and the machine.
 model:
   encoder: bidirectional
   decoder: attentive
-  width: 192
+  width: auto
   encoder_layers: 2
   decoder_layers: 2
   heads: 4
@@ -10,14 +11,15 @@ model:
 training:
   optimizer: muon
   learning_rate: 0.01
-  muon_learning_rate: 0.005
+  muon_learning_rate: auto
   weight_decay: 0.1
   schedule: linear
   warmup_steps: 10
   decay_from: 0.3
-  batch_size: 2048
+  batch_size: auto
   batch_unit: tokens
   clip_norm: 1
   label_smoothing: 0.1
+  softmax_sample: 512
   dropout: 0.25
   dropout_ramp_epochs: 12

@@ -1,11 +1,12 @@
 # The architecture of Sutskever, Vinyals and Le 2014, with no attention, for a laptop.
-# The paper has 4 layers of 1,000 cells, trained by SGD with no dropout or label smoothing.
+# The paper has 4 layers of 1,000 cells, trained by SGD with no dropout or label smoothing, and a full softmax.
 model:
   encoder: forward
   decoder: plain
   width: 256
   encoder_layers: 2
   decoder_layers: 2
+  embedding_std: 0.7  # with no layer norm, small embeddings make for a very slow start
 training:
   optimizer: muon
   learning_rate: 0.01
@@ -18,5 +19,6 @@ training:
   batch_unit: tokens
   clip_norm: 1
   label_smoothing: 0.1
+  softmax_sample: 512
   dropout: 0.25
   dropout_ramp_epochs: 12

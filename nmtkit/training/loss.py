@@ -12,9 +12,12 @@ CHUNK_TOKENS = {"cpu": 256, "cuda": 8192}
 
 
 def chunked_cross_entropy(
-    features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float, chunk: int | None = None
+    features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: Tensor, chunk: int | None = None
 ) -> Tensor:
-    """`cross_entropy(features @ weight.T + bias, targets)`, summed: features [M, D], weight [V, D], targets [M]."""
+    """`cross_entropy(features @ weight.T + bias, targets)`, summed: features [M, D], weight [V, D], targets [M].
+
+    `smoothing` [V] is the probability that label smoothing moves from the target to each token.
+    """
     return _ChunkedCrossEntropy.apply(
         features, weight, bias, targets, smoothing, chunk or CHUNK_TOKENS[features.device.type]
     )
@@ -23,20 +26,20 @@ def chunked_cross_entropy(
 class _ChunkedCrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float, chunk: int
+        ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: Tensor, chunk: int
     ) -> Tensor:
-        exact = torch.promote_types(features.dtype, torch.float32)
-        loss = features.new_zeros((), dtype=exact)
+        loss, kept = smoothing.new_zeros(()), 1 - smoothing.sum()
         d_features, d_weight, d_bias = torch.empty_like(features), torch.zeros_like(weight), torch.zeros_like(bias)
         for inputs, wanted, d_inputs in zip(
-            features.split(chunk), targets.split(chunk), d_features.split(chunk), strict=True
+            features.split(chunk), targets[:, None].split(chunk), d_features.split(chunk), strict=True
         ):
-            log_probs = torch.addmm(bias, inputs, weight.T).log_softmax(dim=1, dtype=exact)  # [chunk, V]
-            right = torch.arange(len(wanted), device=wanted.device), wanted
-            loss -= (1 - smoothing) * log_probs[right].sum() + smoothing / len(weight) * log_probs.sum()
+            scores = torch.addmm(bias, inputs, weight.T).to(smoothing.dtype)  # [chunk, V]
+            probabilities = scores.softmax(dim=1)
+            # Read off the likeliest token, which saves a second pass of exponentials.
+            log_partition = scores.amax(dim=1) - probabilities.amax(dim=1).log()
+            loss += log_partition.sum() - kept * scores.gather(1, wanted).sum() - scores.sum(dim=0) @ smoothing
             # The gradient at the scores: the predicted distribution minus the wanted one.
-            d_scores = log_probs.exp_().sub_(smoothing / len(weight))
-            d_scores[right] -= 1 - smoothing
+            d_scores = probabilities.sub_(smoothing).scatter_add_(1, wanted, -kept.expand(wanted.shape))
             d_scores = d_scores.to(features.dtype)
             torch.mm(d_scores, weight, out=d_inputs)
             d_weight.addmm_(d_scores.T, inputs)

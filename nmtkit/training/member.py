@@ -18,9 +18,12 @@ from nmtkit.corpus.sequences import Integers
 from nmtkit.errors import NmtkitError
 from nmtkit.folders import reading, write_lines
 from nmtkit.hardware import Hardware, Workers
+from nmtkit.models.seq2seq import Seq2Seq
+from nmtkit.precision import for_inference
 from nmtkit.training.learner import Learner
 from nmtkit.training.pacing import Pace
 from nmtkit.training.record import Record, Validation
+from nmtkit.training.sampling import VocabularySampler
 from nmtkit.training.schedule import dropout_rate, rate_factor
 from nmtkit.training.validation import Validator
 from nmtkit.translator import Translator
@@ -48,6 +51,7 @@ class Run:
     data: PreparedData
     hardware: Hardware
     workers: Workers
+    sampler: VocabularySampler | None
     on_step: Callable[[Status], None]
     stop: Event
 
@@ -61,14 +65,13 @@ class MemberTraining:
         torch.manual_seed(np.random.SeedSequence(self.seed).generate_state(1)[0])
         network = run.folder.new_network()
         network.initialize()
-        self.learner = Learner(network, self.config, run.hardware, run.workers)
+        self.learner = Learner(network, self.config, run.hardware, run.workers, run.sampler)
         self.batches = TrainingBatches(
             run.data.source.lengths, run.data.target.lengths, self.config.batch_size, self.config.batch_unit, self.seed
         )
         budget = run.folder.config.budget
         epoch_steps = math.ceil(budget.epochs * self.batches.per_epoch) if budget.epochs else math.inf
-        translator = Translator(self.learner.network, run.data.codec, run.hardware.device, run.workers)
-        self.validator = Validator(translator, run.data.validation)
+        self.validator = Validator(run.data.codec, run.data.validation)
         self.record = self._resume()
         self.pace = Pace(
             self.record,
@@ -133,7 +136,8 @@ class MemberTraining:
     def _validate(self, allowed_seconds: float = math.inf) -> None:
         self._check_finite()
         started = self.pace.elapsed
-        loss, bleu, lines = self.validator.measure(allowed_seconds, self.pace.validation_seconds())
+        translator = self._translator(for_inference(self.learner.master, self.run.hardware))
+        loss, bleu, lines = self.validator.measure(translator, allowed_seconds, self.pace.validation_seconds())
         result = Validation(
             step=self.record.steps,
             epoch=self._epoch,
@@ -150,6 +154,9 @@ class MemberTraining:
         sample = f" (on the {lines} of {total} lines that there was time for)" if lines < total else ""
         log.info(f"member {self.member}, epoch {result.epoch:.2f}: validation loss {loss:.3f}, BLEU {bleu:.2f}{sample}")
 
+    def _translator(self, network: Seq2Seq) -> Translator:
+        return Translator(network, self.run.data.codec, self.run.hardware.device, self.run.workers)
+
     def _save_state(self) -> None:
         self._check_finite()
         started = self.record.seconds = self.pace.elapsed
@@ -158,9 +165,8 @@ class MemberTraining:
         path = self.run.folder.state_path(self.member)
         path.parent.mkdir(exist_ok=True)
         save_tensors(path, self.learner.state(), {"record": self.record.model_dump_json()})
-        self._next_save = self.pace.elapsed + max(
-            SAVE_SECONDS, 100 * (self.pace.elapsed - started)
-        )  # 1% of the time at most
+        taken = self.pace.elapsed - started
+        self._next_save = self.pace.elapsed + max(SAVE_SECONDS, 100 * taken)  # 1% of the time at most
 
     def _resume(self) -> Record:
         path = self.run.folder.state_path(self.member)
@@ -176,7 +182,7 @@ class MemberTraining:
         """Nothing is saved from weights that give a non-finite loss, on the last batch or on a validation pair."""
         source, target = self.run.data.validation[0]
         finite = all(self.run.workers.map(lambda weight: bool(weight.isfinite().all()), self.learner.weights.values()))
-        if not finite or not math.isfinite(self.validator.translator.score([source], [target])[0]):
+        if not finite or not math.isfinite(self._translator(self.learner.network).score([source], [target])[0]):
             raise self._diverged()
 
     def _diverged(self) -> NmtkitError:

@@ -18,7 +18,8 @@ from nmtkit.folders import MANIFEST, reading, write_atomically, write_lines
 from nmtkit.hardware import Hardware, Workers
 from nmtkit.training.member import MemberTraining, Run, Status
 from nmtkit.training.record import Record
-from nmtkit.training.schedule import default_budget
+from nmtkit.training.sampling import VocabularySampler
+from nmtkit.training.sizing import choose_settings, default_budget
 
 log = logging.getLogger(__name__)
 
@@ -39,11 +40,15 @@ def train(
     """Train or resume. A time budget runs from `started`, on `time.monotonic`. Setting `stop` saves and interrupts."""
     data = PreparedData.load(data_path)
     if config.budget == Budget():
-        config = config.model_copy(update={"budget": default_budget(len(data.target.ids))})
+        config = config.model_copy(update={"budget": default_budget(data.target)})
         log.info(f"no budget given: chose {config.budget.epochs:g} epochs from the corpus size (see --time)")
-    with _own_folder(out, config, data, force) as folder:
+    with _own_folder(out, config, choose_settings(config, data.target, hardware), data, force) as folder:
         log.info(f"training {out} on {len(data.source):,} pairs, with {hardware}")
-        run = Run(folder, data, hardware, Workers(hardware), on_step, stop)
+        if chosen := [f"{key}={value}" for key, value in folder.config.flat().items() if key in config.automatic]:
+            log.info(f"chose {', '.join(chosen)}")
+        size = config.training.softmax_sample
+        sampler = VocabularySampler(data.target.counts(len(data.codec.target.vocabulary)), size) if size else None
+        run = Run(folder, data, hardware, Workers(hardware), sampler, on_step, stop)
         records: list[Record] = []
         for member in folder.members:
             if folder.record_path(member).exists():
@@ -59,7 +64,9 @@ def train(
 
 
 @contextmanager
-def _own_folder(out: Path, config: Config, data: PreparedData, force: bool) -> Iterator[ModelFolder]:
+def _own_folder(
+    out: Path, config: Config, choices: dict[str, float], data: PreparedData, force: bool
+) -> Iterator[ModelFolder]:
     """The folder of this very run, new or to be resumed, locked against other runs."""
     with ExitStack() as locks:
         existing = (out / MANIFEST).exists()
@@ -67,8 +74,11 @@ def _own_folder(out: Path, config: Config, data: PreparedData, force: bool) -> I
             MODEL.check(out)
             locks.enter_context(_locked(out))
         if existing and not force:
-            _check_same_run(ModelFolder.open(out), config, data)
+            stored = ModelFolder.open(out)
+            config = config.with_choices(stored.config.flat())  # as they were chosen, maybe on another machine
+            _check_same_run(stored, config, data)
         else:
+            config = config.with_choices(choices)
             with MODEL.create(out, force) as draft:
                 data.codec.save(draft)
                 write_atomically(draft / CONFIG, config.to_yaml().encode())

@@ -1,8 +1,8 @@
-"""How the learning rate and dropout move over a run, and how long a run is when the user does not say."""
+"""How the learning rate and dropout move over a run."""
 
 import math
 
-from nmtkit.config import Budget, TrainingConfig
+from nmtkit.config import TrainingConfig
 
 HALVINGS = 5
 
@@ -21,8 +21,3 @@ def rate_factor(config: TrainingConfig, step: int, progress: float) -> float:
 def dropout_rate(config: TrainingConfig, epochs_done: float) -> float:
     """Dropout may come in gradually: it slows learning, and text seen only once or twice cannot be overfitted."""
     return config.dropout * (min(1.0, epochs_done / config.dropout_ramp_epochs) if config.dropout_ramp_epochs else 1)
-
-
-def default_budget(target_tokens: int) -> Budget:
-    """Fewer passes over more text: 12 for half a million tokens, 3 for 16 million."""
-    return Budget(epochs=min(40, max(2, round(12 * (500_000 / target_tokens) ** 0.4))))

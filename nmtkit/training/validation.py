@@ -3,18 +3,21 @@
 import time
 
 from nmtkit.metrics import corpus_score
+from nmtkit.text.codec import Codec
 from nmtkit.translator import Translator
 
 CAUTION = 6  # a poor model rambles to the length limit, and can take several times as long as expected
 
 
 class Validator:
-    def __init__(self, translator: Translator, pairs: list[tuple[str, ...]]) -> None:
-        self.translator = translator
+    def __init__(self, codec: Codec, pairs: list[tuple[str, ...]]) -> None:
+        self.settings = codec.settings
         self.pairs = pairs
-        self.lengths = [len(translator.codec.target.encode(target)) + 1 for _, target in pairs]
+        self.lengths = [len(codec.target.encode(target)) + 1 for _, target in pairs]
 
-    def measure(self, allowed_seconds: float, expected_seconds: float) -> tuple[float, float, int]:
+    def measure(
+        self, translator: Translator, allowed_seconds: float, expected_seconds: float
+    ) -> tuple[float, float, int]:
         """Loss, BLEU, and the lines that they cover: all, or the even sample that fitted in the time allowed."""
         rounds = min(len(self.pairs), 1 + int(CAUTION * expected_seconds / max(allowed_seconds, 0.1)))
         rows: list[int] = []
@@ -25,14 +28,14 @@ class Validator:
             chosen = range(done - 1, len(self.pairs), rounds)
             sources, targets = zip(*(self.pairs[row] for row in chosen), strict=True)
             rows += chosen
-            hypotheses += self.translator.translate(sources)
-            log_prob += sum(self.translator.score(sources, targets))
+            hypotheses += translator.translate(sources)
+            log_prob += sum(translator.score(sources, targets))
             if (time.monotonic() - started) * (done + 1) / done > allowed_seconds:
                 break
         return -log_prob / sum(self.lengths[row] for row in rows), self._bleu(hypotheses, rows), len(rows)
 
     def _bleu(self, hypotheses: list[str], rows: list[int]) -> float:
-        settings = self.translator.codec.settings
+        settings = self.settings
         return corpus_score(
             hypotheses,
             [[self.pairs[row][1] for row in rows]],
