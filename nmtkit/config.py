@@ -16,7 +16,12 @@ from nmtkit.files import TextFile
 PRESETS = Path(__file__).parent / "presets"
 
 # The settings that may be `auto`, with values that stand in until the corpus and the machine are known.
-AUTOMATIC = {"model.width": 192, "training.batch_size": 2048, "training.muon_learning_rate": 0.006}
+AUTOMATIC = {
+    "model.width": 192,
+    "training.batch_size": 2048,
+    "training.muon_learning_rate": 0.006,
+    "training.weight_decay": 0,
+}
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 

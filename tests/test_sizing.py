@@ -46,6 +46,12 @@ def test_what_the_user_sets_stays_and_the_rest_fits_it():
     assert chosen(30_000, "budget.epochs=10", "training.batch_unit=sentences").training.batch_size == 98
 
 
+def test_a_smaller_corpus_gets_more_weight_decay():
+    small, medium, large = (chosen(pairs, "budget.seconds=3600").training for pairs in (2000, 20_000, 600_000))
+    assert 0.6 == small.weight_decay > medium.weight_decay > large.weight_decay > 0
+    assert 1 / (medium.muon_learning_rate * medium.weight_decay) == pytest.approx(4 * 20_000 * 21 / 2048, rel=0.01)
+
+
 def test_choices_are_reported_stored_and_kept_on_another_machine(prepared, tmp_path):
     command = "train", "--data", prepared, "--steps", 2, "--device", "cpu"
     assert "chose model.width=96" in run(*command, "--threads", 1, cwd=tmp_path).stderr

@@ -12,7 +12,7 @@ training:
   optimizer: muon
   learning_rate: 0.01
   muon_learning_rate: auto
-  weight_decay: 0.1
+  weight_decay: auto
   schedule: linear
   warmup_steps: 10
   decay_from: 0.3

@@ -19,6 +19,10 @@ GPU_FLOPS = 3e12
 
 BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}
 MIN_BATCH_TOKENS, MIN_STEPS = 512, 500
+RATE_TIMES_WIDTH = 1.28
+
+# Weights forget in 1 / (rate * decay) steps. If that is a few epochs, a small corpus cannot be learnt by heart.
+MEMORY_EPOCHS, MEMORY_STEPS, MAX_WEIGHT_DECAY = 4, 1500, 0.6
 
 
 def default_budget(target: Sequences) -> Budget:
@@ -51,6 +55,14 @@ def choose_settings(config: Config, target: Sequences, hardware: Hardware) -> di
     batch: float = max(usual_batch, 8 * width, min(256 * hardware.cores, 4 * usual_batch))
     if not budget.steps:
         batch = min(batch, max(MIN_BATCH_TOKENS, 256 * round(tokens_seen(width) / MIN_STEPS / 256)))
-    if config.training.batch_unit == "sentences":
-        batch = math.ceil(batch * len(target) / epoch_tokens)
-    return {"model.width": width, "training.batch_size": batch, "training.muon_learning_rate": round(1.28 / width, 5)}
+    rate = round(RATE_TIMES_WIDTH / width, 5)
+    choices = {"model.width": width, "training.muon_learning_rate": rate}
+    tokens_per_unit = epoch_tokens / len(target) if config.training.batch_unit == "sentences" else 1
+    choices["training.batch_size"] = math.ceil(batch / tokens_per_unit)
+
+    training = config.with_choices(config.flat() | choices).training
+    batch = training.batch_size * tokens_per_unit
+    steps = budget.steps or tokens_seen(width) / batch
+    memory = min(MEMORY_EPOCHS * epoch_tokens / batch, max(MEMORY_STEPS, steps / 2))
+    rate = training.muon_learning_rate if training.optimizer == "muon" else training.learning_rate
+    return choices | {"training.weight_decay": round(min(MAX_WEIGHT_DECAY, 1 / (rate * memory)), 3)}
