@@ -34,6 +34,7 @@ setup(
         "xopen>=2,<3",
     ],
     extras_require={
+        "benchmark": ["matplotlib"],
         "test": [
             "hypothesis",
             "import-linter",
@@ -44,6 +45,6 @@ setup(
             "setuptools>=70.1",
             "types-PyYAML",
             "types-tqdm",
-        ]
+        ],
     },
 )

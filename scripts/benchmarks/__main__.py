@@ -1,0 +1,68 @@
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+import torch
+
+from benchmarks import report, shell
+from benchmarks.jobs import Jobs, Result
+from benchmarks.peers import Text
+from nmtkit.files import TextFile
+from nmtkit.folders import write_lines
+from nmtkit.hardware import Hardware
+
+EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
+
+
+@click.command()
+@click.argument("corpus", type=EXISTING)
+@click.option("--langs", nargs=2, default=("en", "fr"), show_default=True, help="The suffixes of the corpus' files.")
+@click.option("--test", default="test2016", show_default=True, help="The stem of its test files, beside train and val.")
+@click.option("--large", nargs=2, type=EXISTING, metavar="SRC TGT", help="Also time preprocessing on 200,000 of these.")
+@click.option("--epochs", default=8, show_default=True, help="That the peers train for.")
+@click.option("--resume", is_flag=True, help="Keep the finished jobs of an interrupted run.")
+@click.option("--out", type=Path, required=True, help="Folder for models, logs and results.  [default: runs/benchmark]")
+@click.option("--peers", type=EXISTING, required=True, hidden=True)
+def main(
+    corpus: Path,
+    langs: tuple[str, str],
+    test: str,
+    large: tuple[Path, Path] | None,
+    epochs: int,
+    resume: bool,
+    out: Path,
+    peers: Path,
+) -> None:
+    """Time nmtkit beside its peers on CORPUS, and print the ratios."""
+    shell.set_up(peers)
+    out.mkdir(parents=True, exist_ok=True)
+    os.chdir(out)
+    for split, stem in ("train", "train"), ("val", "val"), ("test", test):
+        for language in langs:
+            write_lines(Path(f"{split}.{language}"), TextFile(corpus / f"{stem}.{language}"))
+    stored = Path("results.json")
+    results = json.loads(stored.read_text()) if resume and stored.exists() else {}
+
+    def do(job: Callable[..., Result], *arguments: Result) -> Result:
+        if job.__name__ not in results:
+            click.echo(job.__name__.replace("_", " "), err=True)
+            results[job.__name__] = job(*arguments)
+            write_lines(stored, [json.dumps(results, indent=2)])
+        return results[job.__name__]
+
+    jobs = Jobs(Text(*langs), epochs, large)
+    do(jobs.preprocess)
+    do(jobs.training_speed)
+    rivals = do(jobs.opennmt_curve) | do(jobs.fairseq_curve)
+    curves = do(jobs.our_curve, rivals) | rivals
+    do(jobs.translate_file)
+    do(jobs.translate_line)
+    do(jobs.rescore)
+    hardware = f"{torch.cpu.get_capabilities()['cpu_name']}, {Hardware.choose('cpu')}, torch {torch.__version__}"
+    click.echo("\n".join(report.markdown(results | {"curves": curves, "hardware": hardware})))
+    report.plot_curves(curves, Path("bleu-by-time.png"))
+
+
+main(prog_name="scripts/benchmark")

@@ -1,0 +1,173 @@
+"""The jobs that are compared. Each gives plain data, which `report` lays out."""
+
+import json
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import safetensors.numpy
+
+from benchmarks.peers import Fairseq, Marian, OpenNmt, Peer, Text
+from benchmarks.shell import CORES, bleu, run, side_by_side
+from nmtkit.files import TextFile
+from nmtkit.folders import write_lines
+from nmtkit.nbest.rows import read_rows
+
+Result = dict[str, Any]
+
+OURS = "nmtkit"
+SHARES = 1 / 12, 1 / 8, 1 / 6, 1 / 4, 1 / 2, 1  # of the quickest rival's time: the budgets that nmtkit tries
+LONG_SECONDS = 600  # a last run, whose model also does the translating
+SHAPE_WIDTH = 192
+FILE_LINES = 3000
+LIST_SENTENCES = 300
+LARGE_PAIRS = 200_000
+
+PEAK = """
+import time, torch
+a = torch.randn(1024, 1024)
+def once():
+    started = time.perf_counter(); a @ a; return time.perf_counter() - started
+print(2 * 1024**3 / min(once() for _ in range(100)) / 1e9)
+"""
+
+
+@dataclass
+class Jobs:
+    """They run in the current folder, which holds train, val and test text in both languages."""
+
+    text: Text
+    epochs: int
+    large: tuple[Path, Path] | None
+
+    def __post_init__(self) -> None:
+        self.rivals = OpenNmt(self.text), Fairseq(self.text)
+        self.marian = Marian(self.text)
+
+    def preprocess(self) -> Result:
+        if self.large:
+            for path, language in zip(self.large, (self.text.source, self.text.target), strict=True):
+                write_lines(Path(f"large.{language}"), islice(TextFile(path), LARGE_PAIRS))
+        return {stem: self._preprocess(stem) for stem in ["train", *(["large"] if self.large else [])]}
+
+    def _preprocess(self, stem: str) -> Result:
+        source, target = self.text.source, self.text.target
+        ours = run(
+            f"nmtkit preprocess --train {stem}.{source} {stem}.{target} --valid val.{source} val.{target} "
+            f"--out {stem}.prepared --force"
+        )
+        merges, pairs = (int(re.findall(rf"(\d+) {word}", ours.log)[0]) for word in ("BPE merges", "read"))
+        theirs = run(self.text.prepare(stem, merges))
+        if stem == "train":  # what else a peer needs before it trains is not counted
+            run("; ".join(rival.prepare() for rival in self.rivals))
+        return {"pairs": pairs, "seconds": {OURS: ours.seconds, "sacremoses and subword-nmt": theirs.seconds}}
+
+    def training_speed(self) -> Result:
+        """Target tokens a second on one shape of network: for a peer, at the better of two batch sizes."""
+        speeds = {
+            rival.name: max(self._peer_speed(rival, 2048, 40), self._peer_speed(rival, 4096, 20))
+            for rival in self.rivals
+        }
+        speeds[self.marian.name] = self._peer_speed(self.marian, 2048, 10)
+        speeds[OURS] = self._our_speed("")
+        full = self._our_speed("--set training.softmax_sample=null")
+        weights = safetensors.numpy.load_file("shape/member-1.safetensors")
+        multiplied = sum(weight.size for name, weight in weights.items() if name != "source_embeddings")
+        peaks = run(side_by_side(*[f"OMP_NUM_THREADS=1 $BENCHMARK_PYTHON -c '{PEAK}'"] * CORES)).output.split()
+        return {
+            "tokens_per_second": speeds,
+            "full_softmax": full,
+            "gflops": 6 * multiplied * full / 1e9,  # a multiplication and an addition, forward once and back twice
+            "peak_gflops": sum(map(float, peaks)),
+        }
+
+    def _peer_speed(self, peer: Peer, batch_tokens: int, steps: int) -> float:
+        return peer.tokens_per_second(run(peer.train_same_shape(SHAPE_WIDTH, batch_tokens, steps)).log)
+
+    def _our_speed(self, options: str) -> float:
+        shape = f"--set model.width={SHAPE_WIDTH} --set training.batch_size=2048 --set training.dropout_ramp_epochs=0"
+        run(f"nmtkit train --data train.prepared --out shape --force --steps 80 {shape} {options}")
+        record = json.loads(Path("shape/member-1.json").read_text())
+        return record["target_tokens"] / record["step_seconds"]
+
+    def opennmt_curve(self) -> Result:
+        return self._rival_curve(0)
+
+    def fairseq_curve(self) -> Result:
+        return self._rival_curve(1)
+
+    def _rival_curve(self, number: int) -> Result:
+        """BLEU at the checkpoints of one run. Validating comes afterwards, and is not in its time."""
+        rival, started = self.rivals[number], Path("started")
+        started.touch()
+        run(rival.train(self.epochs))
+        points = []
+        for checkpoint in sorted(rival.checkpoints(), key=os.path.getmtime):
+            run(rival.translate(str(checkpoint), f"val.{self.text.source}", "output", CORES))
+            seconds = os.path.getmtime(checkpoint) - os.path.getmtime(started)
+            points.append({"seconds": seconds, "val": bleu("output", f"val.{self.text.target}")})
+        shutil.copy(checkpoint, f"{rival.name}.pt")
+        run(rival.translate(str(checkpoint), f"test.{self.text.source}", "output", CORES))
+        points[-1]["test"] = bleu("output", f"test.{self.text.target}")
+        return {rival.name: points}
+
+    def our_curve(self, rivals: Result) -> Result:
+        """Whole runs with rising budgets, until one equals every rival on the validation set."""
+        ends = [points[-1] for points in rivals.values()]
+        points = []
+        for share in SHARES:
+            points.append(self._our_run(share * min(end["seconds"] for end in ends)))
+            if points[-1]["val"] >= max(end["val"] for end in ends):
+                break
+        return {OURS: [*points, self._our_run(LONG_SECONDS)]}
+
+    def _our_run(self, budget: float) -> Result:
+        folder = f"model.{int(budget)}s"
+        point = {
+            "seconds": run(f"nmtkit train --data train.prepared --out {folder} --force --time {int(budget)}s").seconds
+        }
+        run(f"ln -sfn {folder} model")
+        for split in "val", "test":
+            run(f"nmtkit translate < {split}.{self.text.source} > output")
+            point[split] = bleu("output", f"{split}.{self.text.target}")
+        return point
+
+    def translate_file(self) -> Result:
+        """The validation and test sets, then training lines. A peer runs as one process, and as one for each core."""
+        source, target = self.text.source, self.text.target
+        run(f"cat val.{target} test.{target} > reference")
+        lines = (line for split in ("val", "test", "train") for line in TextFile(f"{split}.{source}"))
+        write_lines(Path("file"), islice(cycle(lines), FILE_LINES))
+        seconds = {
+            rival.name: min(run(rival.translate(f"{rival.name}.pt", "file", "output", n)).seconds for n in {1, CORES})
+            for rival in self.rivals
+        }
+        seconds[OURS] = min(run("nmtkit translate < file > output").seconds for _ in range(2))
+        plain = run("nmtkit translate --precision fp32 --prune 0 < file > plain")
+        return {
+            "seconds": seconds,
+            "bleu": bleu("output", "reference"),
+            "plain": {"seconds": plain.seconds, "bleu": bleu("plain", "reference")},
+        }
+
+    def translate_line(self) -> Result:
+        run(f"head -n 1 test.{self.text.source} > line")
+        commands = {rival.name: rival.translate(f"{rival.name}.pt", "line", "output", 1) for rival in self.rivals}
+        commands[self.marian.name] = self.marian.translate(self.marian.model, "line", "output", 1)
+        commands[OURS] = "nmtkit translate < line"
+        return {"seconds": {name: min(run(command).seconds for _ in range(3)) for name, command in commands.items()}}
+
+    def rescore(self) -> Result:
+        """nmtkit's own 100-best list, which a peer gets as pairs of lines."""
+        source, target = self.text.source, self.text.target
+        run(f"head -n {LIST_SENTENCES} test.{source} > listed; nmtkit translate --nbest 100 < listed > list")
+        sources, rows = list(TextFile("listed")), list(read_rows(TextFile("list")))
+        write_lines(Path(f"pairs.{source}"), (sources[row.sentence] for row in rows))
+        write_lines(Path(f"pairs.{target}"), (row.hypothesis for row in rows))
+        seconds = {rival.name: run(rival.score(f"{rival.name}.pt", "pairs", CORES)).seconds for rival in self.rivals}
+        seconds[OURS] = min(run("nmtkit rescore --source listed < list > output").seconds for _ in range(2))
+        return {"rows": len(rows), "seconds": seconds}
