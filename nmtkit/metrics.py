@@ -40,6 +40,26 @@ def corpus_score(
     return Result(score.score, score.format(width=2, signature=signature), details)
 
 
+def paired_p_values(
+    systems: Sequence[Sequence[str]],
+    references: Sequence[Sequence[str]],
+    metric: str = "bleu",
+    *,
+    language: str | None = None,
+    lowercase: bool = False,
+    tokenized: bool = False,
+) -> list[float]:
+    """For each system after the first, the chance of so great a difference from it by luck (Koehn 2004)."""
+    from sacrebleu.significance import PairedTest
+
+    scorer = _scorer(metric, base_language(language or ""), lowercase, tokenized)
+    _, table = PairedTest([("", system) for system in systems], {metric: scorer}, references, "bs")()
+    results: list[Any] = next(column for name, column in table.items() if name != "System")
+    baseline, *others = results
+    # sacreBLEU gives its smallest p to systems that score the same.
+    return [1.0 if other.score == baseline.score else other.p_value for other in others]
+
+
 def _scorer(metric: str, language: str, lowercase: bool, tokenized: bool) -> Metric:
     if metric == "chrf":
         return CHRF(lowercase=lowercase)

@@ -14,7 +14,7 @@ import torch
 
 from nmtkit.checkpoint import ModelFolder
 from nmtkit.corpus.batches import cut_batches
-from nmtkit.decoding.beam import Search, beam_search, default_margin
+from nmtkit.decoding.beam import Hypothesis, Search, beam_search, default_margin
 from nmtkit.decoding.ensemble import Ensemble
 from nmtkit.decoding.forced import forced_scores
 from nmtkit.decoding.translations import Translation, first_distinct, join_parts
@@ -31,9 +31,9 @@ DEFAULT_BEAM = 5
 DEFAULT_LENGTH_PENALTY = 1.0
 MAX_BEAM = 10_000
 MAX_WIDENINGS = 3
-# For each kind of device: the hypotheses in a batch of search, and the tokens in a batch of scoring.
-SEARCH_ROWS = {"cpu": 320, "cuda": 2560}
-SCORING_TOKENS = {"cpu": 2048, "cuda": 8192}
+# For each kind of device: the hypotheses in a batch, and their scores over the vocabulary.
+ROWS = {"cpu": 640, "cuda": 2560}
+MAX_SCORES = {"cpu": 8_000_000, "cuda": 100_000_000}
 SHORT_SENTENCE = 32  # batches of longer sentences are made smaller in proportion
 
 Item = TypeVar("Item")
@@ -46,6 +46,7 @@ class Translator:
         self.codec = codec
         self.device = device
         self.workers = workers
+        self._rows_at_once = max(1, min(ROWS[device.type], MAX_SCORES[device.type] // len(codec.target.vocabulary)))
         self._banned_first = [END, *codec.target.invisible_ids()]  # a line with text never gets a blank translation
 
     @classmethod
@@ -128,20 +129,26 @@ class Translator:
         sources, targets = _listed(sources), _listed(targets)
         if len(sources) != len(targets):
             raise NmtkitError(f"there are {len(sources)} sources but {len(targets)} targets. Give one for each.")
+        distinct = dict.fromkeys(zip(sources, targets, strict=True))
         source_ids = {line: self.codec.in_encoder_order(self.codec.source.encode(line)) for line in set(sources)}
-        distinct = list(dict.fromkeys(zip(sources, targets, strict=True)))
-        pairs = [(source, self.codec.target.encode(target)) for source, target in distinct]
+        target_ids = {line: self.codec.in_decoder_order(self.codec.target.encode(line)) for line in set(targets)}
+        # A source's hypotheses stay together and sorted, so that it is encoded once and they share their prefixes.
+        pairs = sorted(distinct, key=lambda pair: (pair[0], target_ids[pair[1]]))
+        longest = {line: len(ids) for line, ids in source_ids.items()}
+        for source, target in pairs:
+            longest[source] = max(longest[source], len(target_ids[target]))
 
-        def score_batch(batch: list[tuple[str, list[int]]]) -> list[float]:
-            rows: dict[str, int] = {}  # an n-best list repeats its sources, and each is encoded once
-            source_rows = torch.tensor([rows.setdefault(source, len(rows)) for source, _ in batch], device=self.device)
+        def score_batch(batch: list[tuple[str, str]]) -> list[float]:
+            rows: dict[str, int] = {}
+            owners = torch.tensor([rows.setdefault(source, len(rows)) for source, _ in batch], device=self.device)
             source = padded([source_ids[line] for line in rows], self.device)
-            target = padded([ids for _, ids in batch], self.device)
-            return forced_scores(self.model, source, target, source_rows).tolist()
+            target = padded([target_ids[line] for _, line in batch], self.device)
+            return forced_scores(self.model, source, target, owners).tolist()
 
-        costs = [max(len(target), len(source_ids[source]) // 2) + 1 for source, target in pairs]
-        values = self._in_batches(score_batch, pairs, costs, SCORING_TOKENS[self.device.type])
-        scores = dict(zip(distinct, values, strict=True))
+        # Shared prefixes leave few hypotheses at each step, so a list's batches are larger.
+        size = self._rows_at_once * min(4, len(pairs) // max(1, len(source_ids)))
+        values = self._in_batches(score_batch, pairs, [longest[source] for source, _ in pairs], size)
+        scores = dict(zip(pairs, values, strict=True))
         return [scores[pair] for pair in zip(sources, targets, strict=True)]
 
     def _search(
@@ -155,15 +162,12 @@ class Translator:
         def search_batch(batch: list[list[int]]) -> list[list[Translation]]:
             limits = [max_length or 2 * len(source) + 10 for source in batch]
             return [
-                first_distinct(
-                    (Translation(self.codec.target.decode(ids), *rest) for ids, *rest in found), search.nbest
-                )
+                first_distinct(map(self._as_text, found), search.nbest)
                 for found in beam_search(self.model, padded(batch, self.device), limits, search)
             ]
 
-        sentences = batch_size or max(1, SEARCH_ROWS[self.device.type] // search.beam)
-        lengths = [len(source) for source in sources]
-        results = self._in_batches(search_batch, sources, lengths, sentences * SHORT_SENTENCE, min_cost=SHORT_SENTENCE)
+        size = batch_size or max(1, self._rows_at_once // search.beam)
+        results = self._in_batches(search_batch, sources, [len(source) for source in sources], size)
         # Different subwords can spell the same text, and leave a list short.
         short = [row for row, translations in enumerate(results) if len(translations) < search.nbest]
         if short and widenings < MAX_WIDENINGS:
@@ -173,18 +177,21 @@ class Translator:
                 results[row] = translations[: search.nbest]
         return results
 
+    def _as_text(self, hypothesis: Hypothesis) -> Translation:
+        ids, log_prob, score = hypothesis
+        return Translation(self.codec.target.decode(self.codec.in_decoder_order(ids)), log_prob, score)
+
     def _in_batches(
         self,
         work: Callable[[list[Item]], list[Result]],
         items: list[Item],
         lengths: list[int],
-        limit: int,
-        min_cost: int = 1,
+        size: int,
     ) -> list[Result]:
         """Run `work` on batches of like length, side by side, and give its results in the order of `items`."""
-        costs = np.maximum(np.array(lengths, np.int64), min_cost)
+        costs = np.maximum(np.array(lengths, np.int64), SHORT_SENTENCE)
         fair_share = math.ceil(costs.sum() / self.workers.count)  # so that a small input still uses every worker
-        batches = cut_batches(np.argsort(lengths, kind="stable"), costs, min(limit, fair_share))[::-1]
+        batches = cut_batches(np.argsort(lengths, kind="stable"), costs, min(size * SHORT_SENTENCE, fair_share))[::-1]
         results = self.workers.map(work, ([items[row] for row in batch] for batch in batches))
         by_row = dict(zip(chain.from_iterable(batches), chain.from_iterable(results), strict=True))
         return [by_row[row] for row in range(len(items))]

@@ -1,15 +1,18 @@
+import random
+from unittest.mock import Mock
+
 import pytest
 import torch
 
 from nmtkit.config import resolve_config
 from nmtkit.decoding.ensemble import Ensemble
 from nmtkit.decoding.forced import forced_scores
-from nmtkit.interface import padded, select_rows
+from nmtkit.interface import padded, previous_tokens, select_rows
 from nmtkit.models.attention import Attention
 from nmtkit.models.dropout import dropout, dropping
 from nmtkit.models.encoders import Encoded
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.text.vocabulary import END, START
+from nmtkit.text.vocabulary import END, PAD, START
 
 CPU = torch.device("cpu")
 SOURCES = [[4, 5, 6, 7, 8, 9], [10], [7, 7, 5]]
@@ -117,11 +120,18 @@ def test_an_ensemble_averages_the_probabilities_of_unlike_members():
     torch.testing.assert_close(both.exp(), (first.exp() + second.exp()) / 2)
 
 
-def test_a_long_target_is_scored_in_spans_with_the_same_result():
-    model, target = network(), torch.randint(4, 12, (2500,)).tolist()
-    whole = model.advance(torch.tensor([[START, *target]]), *model.start(padded(SOURCES[:1], CPU))).log_probs[0]
-    expected = whole[torch.arange(2501), [*target, END]].double().sum().item()
-    assert scores(model, SOURCES[:1], [target]).item() == pytest.approx(expected, abs=0.01)
+@pytest.mark.parametrize("parts", PARTS)
+def test_shared_prefixes_are_computed_once_and_score_as_whole_sequences_do(parts, monkeypatch):
+    model, chance = network(*parts), random.Random(0)
+    rows = sorted((chance.randrange(3), chance.choices([4, 5], k=chance.randrange(7))) for _ in range(80))
+    owners, targets = torch.tensor([owner for owner, _ in rows]), padded([words for _, words in rows], CPU)
+    whole = model.advance(previous_tokens(targets), *model.start(padded(SOURCES, CPU)[owners])).log_probs
+    expected = whole.gather(2, targets[..., None])[..., 0].masked_fill(targets == PAD, 0).sum(dim=1)
+    advance = Mock(wraps=model.advance)
+    monkeypatch.setattr(model, "advance", advance)
+    assert forced_scores(model, padded(SOURCES, CPU), targets, owners).tolist() == pytest.approx(expected, abs=1e-4)
+    nodes = {(owner, *words[:length]) for owner, words in rows for length in range(len(words) + 1)}
+    assert sum(len(call.args[0]) for call in advance.call_args_list) == len(nodes)
 
 
 def test_dropout_keeps_the_mean_and_follows_its_seed():

@@ -48,3 +48,12 @@ def test_decomposed_accents_are_pointed_out(tmp_path):
     reference = write(tmp_path / "reference", ["café"])
     assert "1 lines of standard input are not in" in run("score", "--ref", reference, stdin="cafe\u0301\n").stderr
     assert run("score", "--ref", reference, stdin="café\n").stderr == ""
+
+
+def test_several_systems_are_compared_with_the_first(tmp_path):
+    base, better = write(tmp_path / "base", HYPOTHESES), REFERENCE
+    barely = write(tmp_path / "barely", [*sample("test.fr", 2), "x", *HYPOTHESES[3:]])
+    lines = lines_of(run("score", "--ref", REFERENCE, base, base, better, barely).stdout)
+    first, same, clear, unclear = (line.split("\t")[2] for line in lines)
+    assert (first, same, clear) == ("baseline", "p = 1.0000", "p = 0.0010")
+    assert float(unclear.removeprefix("p = ")) > 0.05

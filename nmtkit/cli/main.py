@@ -14,6 +14,7 @@ from nmtkit.cli.rescore import rescore
 from nmtkit.cli.score import score
 from nmtkit.cli.train import train
 from nmtkit.cli.translate import translate
+from nmtkit.cli.tune import tune
 from nmtkit.errors import NmtkitError
 
 EXAMPLE = """\b
@@ -47,7 +48,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[preprocess, train, translate, rescore, rerank, score],
+    commands=[preprocess, train, translate, rescore, tune, rerank, score],
     epilog=EXAMPLE,
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )

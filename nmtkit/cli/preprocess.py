@@ -28,6 +28,7 @@ PAPER_VOCABULARY_SIZES = 160_000, 80_000
     help="With --bpe-merges 0, the most words on each side.  [default: 160000 80000]",
 )
 @click.option("--reverse-source/--no-reverse-source", default=True, help="Later commands follow this by themselves.")
+@click.option("--reverse-target", is_flag=True, help="For a right-to-left model. Its output is in normal order.")
 @click.option("--tokenized", is_flag=True, help="The text is already tokenised, and stays so.")
 @click.option("--lowercase", is_flag=True, help="Fold case.")
 @click.option("--max-length", type=POSITIVE, default=200, help="Drop pairs with more subwords than this on a side.")
@@ -45,6 +46,7 @@ def preprocess(
     bpe_merges: int | None,
     vocab_size: tuple[int, int] | None,
     reverse_source: bool,
+    reverse_target: bool,
     tokenized: bool,
     lowercase: bool,
     max_length: int,
@@ -68,7 +70,7 @@ def preprocess(
         [(TextFile(first, encoding), TextFile(second, encoding)) for first, second in train],
         (TextFile(valid[0], encoding), TextFile(valid[1], encoding)) if valid else None,
         out,
-        TextSettings(source, target, tokenized, lowercase, bpe_merges != 0, reverse_source, max_length),
+        TextSettings(source, target, tokenized, lowercase, bpe_merges != 0, reverse_source, reverse_target, max_length),
         merges=bpe_merges,
         vocabulary_sizes=vocab_size or PAPER_VOCABULARY_SIZES,
         max_ratio=max_ratio,

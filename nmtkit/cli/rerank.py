@@ -11,16 +11,35 @@ Example:
 
 @click.command(epilog=EXAMPLE)
 @click.argument("nbest", default="-")
-@click.option("--weights", metavar="FILE", help="Moses-style weights, a feature on each line: `LM0= 0.09`.")
+@click.option("--weights", metavar="FILE", help="What `nmtkit tune` printed, or a moses.ini.")
+@click.option("--nbest", "whole_list", is_flag=True, help="Print the whole list, sorted anew and with new totals.")
+@click.option("--oracle", is_flag=True, help="Choose by --ref, which shows the best BLEU that the list allows.")
+@click.option("--ref", "references", multiple=True, metavar="FILE", help="A reference for --oracle. May repeat.")
 @text_options
-def rerank(nbest: str, weights: str | None, encoding: str) -> None:
+def rerank(
+    nbest: str, weights: str | None, whole_list: bool, oracle: bool, references: tuple[str, ...], encoding: str
+) -> None:
     """Print each sentence's best hypothesis from an n-best list.
 
     The list is NBEST or standard input. Without --weights, rows are ranked by the even average of their total and
     their neural features (NMT0, NMT1, ...), as in Sutskever et al. 2014.
     """
     from nmtkit.files import TextFile
-    from nmtkit.nbest.reranking import Weights, best_hypotheses
+    from nmtkit.nbest.reranking import best_hypotheses, sorted_lists
+    from nmtkit.nbest.weights import Weights
 
-    given = Weights(TextFile(weights, encoding)) if weights else None
-    print_lines(best_hypotheses(TextFile(nbest, encoding), given))
+    if oracle != bool(references):
+        raise click.UsageError("Give --oracle and --ref together.")
+    if oracle and (weights or whole_list):
+        raise click.UsageError("--oracle chooses by the references alone, so it takes neither --weights nor --nbest.")
+    file, given = TextFile(nbest, encoding), Weights(TextFile(weights, encoding)) if weights else None
+    if oracle:
+        from nmtkit.nbest.oracle import oracle_hypotheses
+        from nmtkit.nbest.references import References
+
+        print_lines(oracle_hypotheses(file, References([TextFile(path, encoding) for path in references])))
+    elif whole_list:
+        for rows in sorted_lists(file, given):
+            print_lines(rows)
+    else:
+        print_lines(best_hypotheses(file, given))

@@ -19,6 +19,8 @@ Example:
 )
 @click.option("--target", metavar="FILE", help="In place of a list: print a log-probability for each pair of lines.")
 @click.option("--name", help="The new feature's label.  [default: NMT0, or the next number that is free]")
+@click.option("--swap", is_flag=True, help="Score the source given the hypothesis, by a model of the other direction.")
+@click.option("--as-is", is_flag=True, help="Do not rewrite text in the style of the model's training text.")
 @model_options
 @text_options
 def rescore(
@@ -26,6 +28,8 @@ def rescore(
     source: str,
     target: str | None,
     name: str | None,
+    swap: bool,
+    as_is: bool,
     models: tuple[str, ...],
     device: str,
     threads: int | None,
@@ -34,10 +38,10 @@ def rescore(
 ) -> None:
     """Add the model's log-probability to each row of an n-best list.
 
-    The list is NBEST or standard input, in Moses' format. Its totals are left alone.
+    The list is NBEST or standard input, from Moses, cdec, Joshua, Marian or Nematus. All else in a row is left alone.
     """
     from nmtkit.files import TextFile
-    from nmtkit.nbest.rescoring import rescore_list, score_pairs
+    from nmtkit.nbest.rescoring import Scorer, rescore_list, score_pairs
 
     if nbest and target:
         raise click.UsageError("Give an n-best list or --target, not both.")
@@ -46,10 +50,11 @@ def rescore(
             "--name takes letters and digits. (With an underscore, Moses takes a feature as sparse.)"
         )
     translator = nmtkit.load(*models, device=device, threads=threads, precision=precision)
+    scorer = Scorer(translator.score, translator.codec, swap=swap, as_is=as_is)
     if target:
-        blocks = score_pairs(TextFile(source, encoding), TextFile(target, encoding), translator.score)
+        blocks = score_pairs(TextFile(source, encoding), TextFile(target, encoding), scorer)
     else:
         files = TextFile(nbest or "-", encoding), TextFile(source, encoding)
-        blocks = rescore_list(*files, translator.score, name, raw_model=not translator.codec.settings.tokenized)
+        blocks = rescore_list(*files, scorer, name)
     for block in blocks:
         print_lines(block)

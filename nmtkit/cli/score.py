@@ -1,5 +1,6 @@
 import json
 import unicodedata
+from typing import Any
 
 import click
 
@@ -35,10 +36,11 @@ def score(
 ) -> None:
     """Score translations against references, with sacreBLEU.
 
-    It reads each HYP, or standard input, and prints a line for each.
+    It reads each HYP, or standard input, and prints a line for each. Several are compared with the first by
+    paired bootstrap.
     """
     from nmtkit.files import TextFile, aligned_lines
-    from nmtkit.metrics import corpus_score
+    from nmtkit.metrics import corpus_score, paired_p_values
 
     if score_only and as_json:
         raise click.UsageError("Give --score-only or --json, not both.")
@@ -51,13 +53,17 @@ def score(
                 f"Warning: {decomposed} lines of {TextFile(name)} are not in Unicode's NFC. sacreBLEU takes a "
                 "decomposed accent and a composed one as different, so convert the file if the others are NFC."
             )
-    for name, system in zip(names, texts, strict=False):
-        result = corpus_score(
-            system, texts[len(names) :], metric, language=lang, lowercase=lowercase, tokenized=tokenized
-        )
+    systems, wanted = texts[: len(names)], texts[len(names) :]
+    options: dict[str, Any] = {"language": lang, "lowercase": lowercase, "tokenized": tokenized}
+    compared = len(names) > 1 and not score_only
+    p_values = [None, *paired_p_values(systems, wanted, metric, **options)] if compared else [None] * len(names)
+    for name, system, p_value in zip(names, systems, p_values, strict=True):
+        result = corpus_score(system, wanted, metric, **options)
         if score_only:
             print_lines([f"{result.score:.2f}"])
         elif as_json:
-            print_lines([json.dumps({"file": name, **result.details})])
+            print_lines([json.dumps({"file": name, **result.details} | ({"p_value": p_value} if p_value else {}))])
+        elif compared:
+            print_lines([f"{name}\t{result.line}\t{f'p = {p_value:.4f}' if p_value else 'baseline'}"])
         else:
-            print_lines([f"{name}\t{result.line}" if len(names) > 1 else result.line])
+            print_lines([result.line])

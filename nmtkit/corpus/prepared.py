@@ -19,7 +19,7 @@ PREPARED = FolderKind("prepared", "preprocess", (*CODEC_FILES, SUMMARY, *VALIDAT
 class PreparedData:
     codec: Codec
     source: Sequences  # in the order that the encoder reads it
-    target: Sequences
+    target: Sequences  # in the order that the decoder writes it
     validation: list[tuple[str, ...]]  # source and target, as raw text
     fingerprint: str  # of all the above, so that a run is never resumed on other data
 

@@ -74,8 +74,10 @@ def preprocess(
     codec = Codec(settings, bpe, source_vocabulary, target_vocabulary)
     source = tokens[0].take(rows).encode(codec.source.encode_token)
     target = tokens[1].take(rows).encode(codec.target.encode_token)
+    source = source.reversed() if settings.reverse_source else source
+    target = target.reversed() if settings.reverse_target else target
     with PREPARED.create(out, force) as draft:
-        save_prepared(draft, codec, source.reversed() if settings.reverse_source else source, target, validation)
+        save_prepared(draft, codec, source, target, validation)
 
     valid_source, valid_target = zip(*validation, strict=True)
     return Report(

@@ -2,20 +2,32 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from nmtkit.interface import Predictor, previous_tokens, select_rows
 from nmtkit.text.vocabulary import PAD
 
-TOKENS_AT_ONCE = 1024  # bounds the [N, T, V] scores, however long a line is
-
 
 @torch.inference_mode()
 def forced_scores(model: Predictor, source: Tensor, target: Tensor, owners: Tensor) -> Tensor:
-    """[N] log-probabilities of `target` [N, T]. Row n translates row `owners[n]` of `source` [B, S]."""
-    memory, state = (select_rows(part, owners) for part in model.start(source))
-    span = max(1, TOKENS_AT_ONCE // len(target))
+    """[N] log-probabilities of `target` [N, T]. Row n translates row `owners[n]` of `source` [B, S]; owners never fall.
+
+    The hypotheses of a list differ in a few words. So a row leaves the work to the row above for as long as it
+    begins in the same way: sorted, they form a tree of prefixes, whose every node is computed once.
+    """
+    given = previous_tokens(target)
+    as_above = (given[1:] == given[:-1]) & (owners[1:] == owners[:-1])[:, None]
+    as_above = functional.pad(as_above.cumprod(dim=1), (0, 0, 1, 0)).bool()  # [N, T]: all the way to here
+    real = target != PAD
+    leads = real & ~as_above
+
+    memory, state = model.start(source)
+    nodes = owners  # [N]: each row's place in `state`
     totals = torch.zeros(len(target), dtype=torch.float64, device=target.device)
-    for given, wanted in zip(previous_tokens(target).split(span, dim=1), target.split(span, dim=1), strict=True):
-        log_probs, state = model.advance(given, memory, state)
-        totals += log_probs.gather(2, wanted[..., None])[..., 0].masked_fill(wanted == PAD, 0).sum(dim=1)
+    for position in range(target.size(1)):
+        leaders = leads[:, position].nonzero()[:, 0]
+        state = select_rows(state, nodes[leaders])
+        log_probs, state = model.advance(given[leaders, position, None], memory, state, owners[leaders])
+        nodes = leads[:, position].cumsum(dim=0) - 1
+        totals += log_probs[nodes, 0, target[:, position]].where(real[:, position], 0)
     return totals

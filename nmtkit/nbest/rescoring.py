@@ -2,55 +2,76 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import count, islice
+from itertools import chain, count, islice, pairwise
 from typing import TypeVar
 
 from nmtkit.errors import NmtkitError
 from nmtkit.files import TextFile, aligned_lines
+from nmtkit.nbest.alignment import check_coverage, check_id
 from nmtkit.nbest.rows import NEURAL_PREFIX, format_score, read_rows
+from nmtkit.text.codec import Codec, Side
+from nmtkit.text.restyling import Restyler
 
 log = logging.getLogger(__name__)
 
 BLOCK_ROWS = 20_000
+SAMPLE_LINES = 1000
 
-Scorer = Callable[[Sequence[str], Sequence[str]], list[float]]
+Score = Callable[[Sequence[str], Sequence[str]], list[float]]
 Item = TypeVar("Item")
 
 
-def rescore_list(
-    nbest: TextFile, source: TextFile, score: Scorer, name: str | None, raw_model: bool
-) -> Iterator[list[str]]:
+class Scorer:
+    """A model's scores for sources and hypotheses, shown to it in its own style, as the first block reveals theirs."""
+
+    def __init__(self, score: Score, codec: Codec, *, swap: bool, as_is: bool) -> None:
+        self._score, self._codec, self._swap, self._as_is = score, codec, swap, as_is
+        self._restylers: list[Restyler] = []
+
+    def __call__(self, sources: Sequence[str], hypotheses: Sequence[str]) -> list[float]:
+        texts = {"source": sources, "hypotheses": hypotheses}
+        names = list(texts)[:: -1 if self._swap else 1]  # what the model reads, then what it scores
+        read, scored = (texts[name] for name in names)
+        if self._as_is:
+            return self._score(read, scored)
+        if not self._restylers:
+            self._restylers = list(map(_restyler, names, (read, scored), (self._codec.source, self._codec.target)))
+        return self._score(*map(_restyled, self._restylers, (read, scored)))
+
+
+def rescore_list(nbest: TextFile, source: TextFile, score: Score, name: str | None) -> Iterator[list[str]]:
     """Every row, in order, with one more feature. With no `name`, it takes the first of NMT0, NMT1... that is free."""
     sentences = [line for (line,) in aligned_lines(source)]
     covered = 0
-    for rows in _blocks(read_rows(nbest)):
-        if raw_model and not covered and sum(row.hypothesis.endswith(" .") for row in rows) > len(rows) / 2:
-            log.warning(
-                f"Warning: {nbest} looks tokenised, but the model knows raw text, so its scores will be too low. "
-                "Train it on the SMT system's own text, with `preprocess --tokenized`."
-            )
+    for rows, following in pairwise(chain(_blocks(read_rows(nbest)), [[]])):
         labels = (f"{NEURAL_PREFIX}{number}" for number in count())
         name = name or next(label for label in labels if label not in rows[0].features)
         for row in rows:
-            if row.sentence >= len(sentences):
-                raise NmtkitError(
-                    f"{nbest}, line {row.line}: id {row.sentence} is past the end of {source}, which has "
-                    f"{len(sentences)} lines (ids start at 0). Give the source that the list was made from."
-                )
+            check_id(row, nbest, source, len(sentences))
             if name in row.features:
                 raise NmtkitError(f"{nbest}, line {row.line}: it has a feature {name} already. Choose another --name.")
-            covered = max(covered, row.sentence + 1)
+        covered = max(covered, *(row.sentence + 1 for row in rows))
+        if not following:
+            check_coverage(covered, nbest, source, sentences)
         scores = score([sentences[row.sentence] for row in rows], [row.hypothesis for row in rows])
         yield [row.with_feature(name, value) for row, value in zip(rows, scores, strict=True)]
-    if covered < len(sentences):
-        log.warning(
-            f"Warning: {nbest} ends after {covered} of the {len(sentences)} lines of {source}. Is it the right one?"
-        )
 
 
-def score_pairs(source: TextFile, target: TextFile, score: Scorer) -> Iterator[list[str]]:
+def score_pairs(source: TextFile, target: TextFile, score: Score) -> Iterator[list[str]]:
     for pairs in _blocks(aligned_lines(source, target)):
         yield [format_score(value) for value in score(*zip(*pairs, strict=True))]
+
+
+def _restyler(name: str, lines: Sequence[str], side: Side) -> Restyler:
+    restyler = Restyler(lines[:: -(-len(lines) // SAMPLE_LINES)], side)
+    if restyler.steps:
+        log.info(f"{name}: taken as {restyler.given}; {', '.join(restyler.steps)} for the model (see --as-is)")
+    return restyler
+
+
+def _restyled(restyler: Restyler, lines: Sequence[str]) -> list[str]:
+    distinct = {line: restyler(line) for line in set(lines)}
+    return [distinct[line] for line in lines]
 
 
 def _blocks(items: Iterable[Item]) -> Iterator[list[Item]]:

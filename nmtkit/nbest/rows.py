@@ -1,9 +1,11 @@
-"""A row of an n-best list: `id ||| hypothesis ||| features ||| total`, and maybe further fields."""
+"""A row of an n-best list, `id ||| hypothesis ||| features ||| total`, in any decoder's dialect."""
 
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from itertools import groupby
+from typing import NamedTuple
 
 from nmtkit.errors import NmtkitError
 from nmtkit.files import TextFile
@@ -11,6 +13,8 @@ from nmtkit.files import TextFile
 SEPARATOR = "|||"
 NEURAL_PREFIX = "NMT"
 SEARCH_FEATURE = "LogProb0"
+UNLABELLED = "Unlabelled"  # the feature made of any numbers that come before the first label
+MAX_MISSING_SENTENCES = 1_000_000
 
 Features = dict[str, list[float]]
 
@@ -18,26 +22,50 @@ Features = dict[str, list[float]]
 _BAR = "&#124;"
 _MARKUP = re.compile(r"\|{3,}|\|\d+-\d+\|")
 _ESCAPED_MARKUP = re.compile(rf"(?:{_BAR}){{3,}}|{_BAR}\d+-\d+{_BAR}")
-_PHRASE_MARK = re.compile(r"\s\|\d+-\d+\|(?!\S)")
+_PHRASE_MARK = re.compile(r"(?:\s|^)\|\d+-\d+\|(?!\S)")
+_ALIGNMENT = re.compile(r"\s*\d+-\d[\d\s-]*|\s*[\d.e-]+,[\d\s.,e-]*")  # 0-0 1-2, or Marian's soft 0.9,0.1 0.2,0.8
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(NamedTuple):
     line: int  # in its file, from 1
     fields: list[str]  # exactly as written
+    features_at: int  # in `fields`
     sentence: int
     features: Features
-    total: float
+    written_total: float | None  # in the field after the features
 
     @property
     def hypothesis(self) -> str:
-        text = _PHRASE_MARK.sub("", self.fields[1]).strip()
-        return _ESCAPED_MARKUP.sub(lambda match: match[0].replace(_BAR, "|"), text)
+        text = self.fields[1]
+        if "|" in text:
+            text = _PHRASE_MARK.sub("", text)
+        if _BAR in text:
+            text = _ESCAPED_MARKUP.sub(lambda match: match[0].replace(_BAR, "|"), text)
+        return text.strip()
+
+    @property
+    def total(self) -> float:
+        """More is better. Nematus gives costs in its place, and with neither it is 0."""
+        return -sum(self.features.get(UNLABELLED, ())) if self.written_total is None else self.written_total
 
     def with_feature(self, name: str, value: float) -> str:
-        """The row as it was written, with one more feature."""
-        features = f"{self.fields[2].rstrip()} {name}= {format_score(value)} "
-        return SEPARATOR.join([*self.fields[:2], features, *self.fields[3:]])
+        """The row as it was written, with one more feature, labelled as its first one is."""
+        field = self.fields[self.features_at]
+        written = field.rstrip()
+        first = (written.split(maxsplit=1) or [""])[0]
+        mark = ": " if first.endswith(":") else "=" if "=" in first and not first.endswith("=") else "= "
+        fields = self.fields.copy()
+        fields[self.features_at] = f"{written} {name}{mark}{format_score(value)}{field[len(written) :]}"
+        return SEPARATOR.join(fields)
+
+    def with_total(self, total: float) -> str:
+        """The row as it was written, but for its total."""
+        before, after = self.fields[: self.features_at + 1], self.fields[self.features_at + 1 :]
+        if self.written_total is None:
+            before[-1] = f"{before[-1].rstrip()} "
+        else:
+            del after[0]
+        return SEPARATOR.join([*before, f" {total:.7g}{' ' if after else ''}", *after])
 
 
 def format_score(value: float) -> str:
@@ -51,51 +79,82 @@ def format_row(sentence: int, text: str, log_prob: float, total: float) -> str:
 
 
 def read_rows(file: TextFile) -> Iterator[Row]:
-    empty = True
+    first = None
     for number, line in enumerate(file, 1):
         if line.strip():
             try:
                 row = _parse_row(number, line)
+                first = first or row
+                if (row.written_total is None) != (first.written_total is None):
+                    raise ValueError(f"only one of this row and line {first.line} has a total")
             except ValueError as error:
                 form = "0 ||| hypothesis ||| LM0= -4.2 ||| -3.1"
                 raise NmtkitError(f"{file}, line {number}: {error}. A row looks like `{form}`.") from None
-            empty = False
             yield row
-    if empty:
-        raise NmtkitError(f"{file} is empty. Give an n-best list in Moses' format.")
+    if first is None:
+        raise NmtkitError(f"{file} is empty. Give an n-best list, such as Moses writes.")
+
+
+def read_groups(file: TextFile) -> Iterator[list[Row]]:
+    """Each run of rows with one id. That is a sentence's whole list, unless lists have been joined."""
+    for _, rows in groupby(read_rows(file), lambda row: row.sentence):
+        yield list(rows)
 
 
 def parse_features(text: str) -> Features:
-    """`LM0= -4.2 TM0= -1 -2`, or the older `lm: -4.2`: each label takes the numbers that follow it."""
+    """`LM0= -4.2 TM0= -1 -2`, the older `lm: -4.2`, or `lm=-4.2`: each label takes the numbers that follow it."""
     features: Features = {}
     values = None
     for token in text.split():
-        if token.endswith(("=", ":")):
+        if token[-1] in "=:":
             values = features.setdefault(token[:-1], [])
+            continue
+        if "=" in token:
+            name, _, token = token.rpartition("=")
+            values = features.setdefault(name, [])
         elif values is None:
-            raise ValueError(f"{token[:40]!r} is not a feature's label")
-        else:
-            values.append(_number(token))
+            values = features[UNLABELLED] = []
+        try:
+            values.append(float(token))
+        except ValueError:
+            raise ValueError(f"{token[:40]!r} is neither a feature's label nor a number") from None
     for name, numbers in features.items():
-        if not numbers:
-            raise ValueError(f"the feature {name[:40]!r} has no value")
+        if not numbers or not math.isfinite(sum(numbers)):
+            raise ValueError(f"the feature {name[:40]!r} has no finite value")
     return features
 
 
 def _parse_row(number: int, line: str) -> Row:
     fields = line.split(SEPARATOR)
-    if len(fields) < 4:
-        raise ValueError(f"expected 4 fields but found {len(fields)}")
+    if len(fields) < 3:
+        raise ValueError(f"expected 3 fields or more but found {len(fields)}")
     if not fields[0].strip().isdecimal():
         raise ValueError(f"{fields[0].strip()[:40]!r} is not a sentence's id")
-    return Row(number, fields, int(fields[0]), parse_features(fields[2]), _number(fields[3].strip()))
+    sentence = int(fields[0])
+    if sentence > number + MAX_MISSING_SENTENCES:
+        raise ValueError(f"id {sentence} is too large, as ids count lines from 0")
+    at, total = _find_features(fields)
+    features = parse_features(fields[at])
+    if total is None and (not features or min(features.get(UNLABELLED, [0])) < 0):
+        raise ValueError("with no total, it needs labelled features, or costs that are not negative")
+    return Row(number, fields, at, sentence, features, total)
 
 
-def _number(text: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise ValueError(f"{text[:40]!r} is not a finite number")
-    return value
+def _find_features(fields: list[str]) -> tuple[int, float | None]:
+    """Their place, and the total that follows them. Marian puts an alignment and word scores before them."""
+    at = 2
+    while at + 1 < len(fields):
+        total = None
+        with suppress(ValueError):
+            total = float(fields[at + 1])
+        if total is not None:
+            if not math.isfinite(total):
+                raise ValueError(f"the total {total} is not finite")
+            return at, total
+        if fields[at].strip() and not (_ALIGNMENT.fullmatch(fields[at]) or "WordScores=" in fields[at]):
+            break
+        at += 1
+    # Alignments may follow, of words (0-0) or phrases (0=0 1-2=1).
+    if at + 1 < len(fields) and not re.fullmatch(r"[\d\s,=-]*", fields[at + 1]):
+        raise ValueError(f"{fields[at + 1].strip()[:40]!r} is neither a total nor an alignment")
+    return at, None

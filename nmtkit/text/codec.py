@@ -28,6 +28,7 @@ class TextSettings:
     lowercase: bool = False
     subwords: bool = True
     reverse_source: bool = True
+    reverse_target: bool = False
     max_length: int = 200  # of a training sentence, in vocabulary tokens
 
     def tokenizers(self) -> tuple[Tokenizer, Tokenizer]:
@@ -77,6 +78,10 @@ class Codec:
 
     def in_encoder_order(self, source_ids: list[int]) -> list[int]:
         return source_ids[::-1] if self.settings.reverse_source else source_ids
+
+    def in_decoder_order(self, target_ids: list[int]) -> list[int]:
+        """From reading order, or back to it."""
+        return target_ids[::-1] if self.settings.reverse_target else target_ids
 
     def difference(self, other: "Codec") -> str | None:
         """What makes the two read or write text differently, if anything does."""

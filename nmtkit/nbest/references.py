@@ -1,0 +1,64 @@
+"""A list beside its references: BLEU's counts for each of its rows."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain, islice
+
+from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
+
+from nmtkit.files import TextFile, aligned_lines
+from nmtkit.nbest.alignment import check_coverage, check_id
+from nmtkit.nbest.bleu import WIDTH, Counts, bleu_counts
+from nmtkit.nbest.rows import Row, read_groups
+from nmtkit.text.style import Style, unescape
+
+log = logging.getLogger(__name__)
+
+SAMPLE_SENTENCES = 50
+
+
+class References:
+    def __init__(self, files: Sequence[TextFile]) -> None:
+        self.file = files[0]
+        self.lines = list(aligned_lines(*files))
+        self._tokens: Callable[[str], list[str]] = str.split
+
+    def counted(self, nbest: TextFile) -> Iterator[tuple[list[Row], list[str], Counts]]:
+        """Each run of rows with one id, with their hypotheses and counts."""
+        groups = read_groups(nbest)
+        sample = list(islice(groups, SAMPLE_SENTENCES))
+        self._tokens = self._measure(Style.of_text([row.hypothesis for rows in sample for row in rows[:20]]))
+        covered = 0
+        for rows in chain(sample, groups):
+            check_id(rows[0], nbest, self.file, len(self.lines))
+            covered = max(covered, rows[0].sentence + 1)
+            hypotheses = [row.hypothesis for row in rows]
+            yield rows, hypotheses, self._counts(rows[0].sentence, hypotheses)
+        check_coverage(covered, nbest, self.file, [first for first, *_ in self.lines])
+
+    def of_blanks(self, listed: set[int]) -> Counts:
+        """[WIDTH]: the counts of the blank lines that stand for the sentences that a list skips."""
+        skipped = set(range(len(self.lines))) - listed
+        return sum((self._counts(sentence, [""])[0] for sentence in skipped), bleu_counts([[]], [[]]).reshape(WIDTH))
+
+    def _counts(self, sentence: int, hypotheses: list[str]) -> Counts:
+        return bleu_counts(list(map(self._tokens, hypotheses)), list(map(self._tokens, self.lines[sentence])))
+
+    def _measure(self, listed: Style) -> Callable[[str], list[str]]:
+        """How to cut a line, so that the list's way of writing is not counted against it."""
+        given = Style.of_text([first for first, *_ in self.lines])
+        tokenized, fold = listed.tokenized and given.tokenized, listed.case != given.case
+        unescaping = listed.escaped != given.escaped or (listed.escaped and not tokenized)
+        log.info(f"BLEU is as by `nmtkit score{' --tokenized' * tokenized}{' --lowercase' * fold}`")
+        if listed.tokenized != given.tokenized:
+            log.warning(f"Warning: only one of the list and {self.file} is tokenised, so BLEU will be a little low.")
+        tokenizer = Tokenizer13a()
+        word_tokens = lru_cache(1 << 17)(lambda word: tokenizer(word).split())
+
+        def tokens(line: str) -> list[str]:
+            line = unescape(line) if unescaping else line
+            words = (line.lower() if fold else line).split()
+            return words if tokenized else list(chain.from_iterable(map(word_tokens, words)))
+
+        return tokens

@@ -1,0 +1,46 @@
+"""Tuning, with an estimate of what it is worth on sentences that it has not seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nmtkit.nbest.bleu import bleu
+from nmtkit.nbest.rows import Features
+from nmtkit.nbest.weights import TOTAL
+from nmtkit.tuning.mert import mert
+from nmtkit.tuning.mira import mira
+from nmtkit.tuning.problem import Problem, Sentence, Vector, chosen_counts
+
+METHODS = {"mira": mira, "mert": mert}
+
+
+@dataclass(frozen=True)
+class Tuned:
+    weights: Features
+    before: float  # BLEU
+    after: float
+    cross_validated: float | None
+
+
+def tune(problem: Problem, method: str, folds: int, seed: int) -> Tuned:
+    baseline = problem.only(TOTAL)
+
+    def fit(sentences: Sequence[Sentence]) -> Vector:
+        found = METHODS[method](sentences, baseline, np.random.default_rng(seed))
+        return max(found, baseline, key=lambda weights: float(bleu(chosen_counts(sentences, weights))))
+
+    def bleu_of(*parts: tuple[Sequence[Sentence], Vector]) -> float:
+        return float(bleu(problem.skipped + sum(chosen_counts(*part) for part in parts)))
+
+    # Stretches of text, not a random sample: neighbouring sentences share a topic, which new text will not.
+    everything, folds = problem.sentences, min(folds, len(problem.sentences))
+    cuts = [(len(everything) * fold // folds, len(everything) * (fold + 1) // folds) for fold in range(folds)]
+    held_out = [(everything[a:b], fit(everything[:a] + everything[b:])) for a, b in cuts] if folds > 1 else []
+    weights = fit(everything)
+    return Tuned(
+        problem.named(weights),
+        before=bleu_of((everything, baseline)),
+        after=bleu_of((everything, weights)),
+        cross_validated=bleu_of(*held_out) if held_out else None,
+    )
