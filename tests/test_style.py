@@ -6,6 +6,7 @@ import pytest
 from test_text import side_for
 
 from nmtkit.text.restyling import Restyler
+from nmtkit.text.style import Style
 from nmtkit.text.tokenizer import Tokenizer
 
 WRITTEN = {
@@ -25,27 +26,16 @@ WRITTEN = {
 WRITTEN |= {f"lowercased {name}": [line.lower() for line in WRITTEN[name]] for name in ("raw", "escaped")}
 
 
-def restyled(given, known, tokenized):
-    side = side_for(Tokenizer("fr", tokenized), WRITTEN[known] * 10)
-    return list(map(Restyler(WRITTEN[given], side), WRITTEN[given]))
+def restyled(lines, known):
+    side = side_for(Tokenizer("fr", tokenized="raw" not in known), WRITTEN[known] * 10)
+    return list(map(Restyler(lines, Style.of_text(WRITTEN[known]), side), lines))
 
 
-@pytest.mark.parametrize(("given", "known"), list(product(WRITTEN, ["raw", "lowercased raw"])))
-def test_any_style_becomes_raw_text(given, known):
-    assert restyled(given, known, tokenized=False) == WRITTEN[known]
-
-
-@pytest.mark.parametrize(("given", "known"), list(product(["raw", "tokenised", "escaped"], ["tokenised", "escaped"])))
-def test_text_is_tokenised_and_escaped_for_a_model_that_knows_it_so(given, known):
-    assert restyled(given, known, tokenized=True) == WRITTEN[known]
-
-
-@pytest.mark.parametrize("style", WRITTEN)
-@pytest.mark.parametrize("flagged", [False, True])
-def test_a_models_own_style_is_left_alone(style, flagged):
-    assert restyled(style, style, tokenized=flagged and "raw" not in style) == WRITTEN[style]
+@pytest.mark.parametrize(("given", "known"), list(product(WRITTEN, repeat=2)))
+def test_any_style_becomes_any_other(given, known):
+    assert restyled(WRITTEN[given], known) == WRITTEN[known]
 
 
 def test_an_escape_in_raw_text_is_only_text():
     lines = ["Tom &amp; Anne, et le chien."]
-    assert Restyler(lines, side_for(Tokenizer("fr"), WRITTEN["raw"] * 10)).steps == {}
+    assert restyled(lines, "raw") == lines

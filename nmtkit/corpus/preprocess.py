@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from nmtkit.files import TextFile, aligned_lines
 from nmtkit.text.bpe import Bpe
 from nmtkit.text.codec import Codec, Side, TextSettings
 from nmtkit.text.merges import learn_bpe
+from nmtkit.text.style import SAMPLE_LINES, Style
 from nmtkit.text.vocabulary import UNKNOWN, Vocabulary
 
 FilePair = tuple[TextFile, TextFile]
@@ -71,6 +72,9 @@ def preprocess(
         Vocabulary.of_subwords(counts) if bpe else Vocabulary.of_words(counts, size)
         for counts, size in zip((side.take(rows).counts() for side in units), vocabulary_sizes, strict=True)
     )
+    sample = rows[:: 1 + len(rows) // SAMPLE_LINES]
+    source_style, target_style = (Style.of_text([" ".join(side.line(row)) for row in sample]) for side in words)
+    settings = replace(settings, source_style=source_style, target_style=target_style)
     codec = Codec(settings, bpe, source_vocabulary, target_vocabulary)
     source = tokens[0].take(rows).encode(codec.source.encode_token)
     target = tokens[1].take(rows).encode(codec.target.encode_token)

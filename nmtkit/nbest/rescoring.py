@@ -11,11 +11,11 @@ from nmtkit.nbest.alignment import check_coverage, check_id
 from nmtkit.nbest.rows import NEURAL_PREFIX, format_score, read_rows
 from nmtkit.text.codec import Codec, Side
 from nmtkit.text.restyling import Restyler
+from nmtkit.text.style import Style
 
 log = logging.getLogger(__name__)
 
 BLOCK_ROWS = 20_000
-SAMPLE_LINES = 1000
 
 Score = Callable[[Sequence[str], Sequence[str]], list[float]]
 Item = TypeVar("Item")
@@ -35,7 +35,11 @@ class Scorer:
         if self._as_is:
             return self._score(read, scored)
         if not self._restylers:
-            self._restylers = list(map(_restyler, names, (read, scored), (self._codec.source, self._codec.target)))
+            codec = self._codec
+            self._restylers = [
+                _restyler(names[0], read, codec.settings.source_style, codec.source),
+                _restyler(names[1], scored, codec.settings.target_style, codec.target),
+            ]
         return self._score(*map(_restyled, self._restylers, (read, scored)))
 
 
@@ -62,8 +66,8 @@ def score_pairs(source: TextFile, target: TextFile, score: Score) -> Iterator[li
         yield [format_score(value) for value in score(*zip(*pairs, strict=True))]
 
 
-def _restyler(name: str, lines: Sequence[str], side: Side) -> Restyler:
-    restyler = Restyler(lines[:: -(-len(lines) // SAMPLE_LINES)], side)
+def _restyler(name: str, lines: Sequence[str], wanted: Style, side: Side) -> Restyler:
+    restyler = Restyler(lines, wanted, side)
     if restyler.steps:
         log.info(f"{name}: taken as {restyler.given}; {', '.join(restyler.steps)} for the model (see --as-is)")
     return restyler

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
 from nmtkit.folders import reading, write_lines
 from nmtkit.text.bpe import Bpe
+from nmtkit.text.style import Style
 from nmtkit.text.tokenizer import JOINER, Tokenizer, detokenize
 from nmtkit.text.vocabulary import PAD, START, UNKNOWN, Vocabulary
 
@@ -18,6 +19,7 @@ CODEC_FILES = SETTINGS, CODES, SOURCE_VOCABULARY, TARGET_VOCABULARY = (
     "target.vocab",
 )
 CACHED_WORDS = 1 << 17
+_STYLES = "source_style", "target_style"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class TextSettings:
     reverse_source: bool = True
     reverse_target: bool = False
     max_length: int = 200  # of a training sentence, in vocabulary tokens
+    source_style: Style = field(default_factory=Style)  # as found in the training text
+    target_style: Style = field(default_factory=Style)
 
     def tokenizers(self) -> tuple[Tokenizer, Tokenizer]:
         return (
@@ -89,7 +93,7 @@ class Codec:
             if getattr(self, name).vocabulary.tokens != getattr(other, name).vocabulary.tokens:
                 return f"{name} vocabularies"
         for name, value in asdict(self.settings).items():
-            if value != getattr(other.settings, name) and name != "max_length":
+            if value != getattr(other.settings, name) and name not in ("max_length", *_STYLES):
                 return f"{name} settings"
         if self.bpe and other.bpe and self.bpe.merges != other.bpe.merges:
             return "BPE codes"
@@ -105,7 +109,8 @@ class Codec:
     @classmethod
     def load(cls, folder: Path) -> "Codec":
         with reading(folder / SETTINGS) as path:
-            settings = TextSettings(**json.loads(path.read_bytes()))
+            stored = json.loads(path.read_bytes())
+            settings = TextSettings(**stored | {name: Style(**stored[name]) for name in _STYLES})
         bpe = Bpe.load(folder / CODES) if settings.subwords else None
         return cls(
             settings, bpe, Vocabulary.load(folder / SOURCE_VOCABULARY), Vocabulary.load(folder / TARGET_VOCABULARY)

@@ -2,45 +2,36 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from nmtkit.text.codec import Side
 from nmtkit.text.style import ESCAPES, FIRST_LETTER, Style, escape, unescape
-from nmtkit.text.tokenizer import JOINER, Tokenizer, detokenize
+from nmtkit.text.tokenizer import Tokenizer, detokenize
 
 CAPITAL_HANDICAP = 8  # on its rank in frequency: many a word has its capital only from starting sentences
 
-_WORD = re.compile(r"[^\W\d_]+")
-
-
-def style_of_model(side: Side) -> Style:
-    """What its vocabulary shows. That is in order of frequency, and marks the punctuation that touched a word."""
-    ids, never = side.vocabulary.ids, len(side.vocabulary)
-    tokenized = side.tokenizer.tokenized or ids.get(".", never) < ids.get(f"{JOINER}.", never)
-    escaped = tokenized and not {"'", '"'} & ids.keys() and any(token.startswith("&") for token in ids)
-    return Style(tokenized, escaped, "lowercased" if "".join(ids).islower() else "natural")
+_WORD = re.compile(r"(?<![\w&])[^\W\d_]+")  # but not the name of an escape
 
 
 class Restyler:
-    """From the style of some sample lines to that of one side of a model."""
+    """From the style of some lines to the `wanted` one, which is that of one side of a model."""
 
-    def __init__(self, sample: Sequence[str], side: Side) -> None:
+    def __init__(self, lines: Sequence[str], wanted: Style, side: Side) -> None:
         self.side = side
-        self.given = given = Style.of_text(sample)
-        wanted = style_of_model(side)
+        self.given = given = Style.of_text(lines)
+        cases = given.case, wanted.case
+        escapable = any(not ESCAPES.keys().isdisjoint(line) for line in lines)
         steps: dict[str, tuple[bool, Callable[[str], str]]] = {
-            "unescaped": (given.escaped, unescape),
-            "recased": (given.case == "lowercased" and wanted.case == "natural", self._recase),
+            "unescaped": (given.escaped and not wanted.escaped, unescape),
+            "recased": (given.case == "lowercased" != wanted.case, self._recase),
+            "truecased": (cases == ("natural", "truecased"), partial(self._recase, words=1)),
+            "capitalised": (given.case != "natural" == wanted.case, self._capitalize),
+            "lowercased": (given.case != "lowercased" == wanted.case, str.lower),
             "detokenised": (given.tokenized and not wanted.tokenized, self._detokenize),
             "tokenised": (wanted.tokenized and not given.tokenized, self._tokenize),
-            # A tokenised corpus may well be truecased, and a vocabulary does not tell.
-            "capitalised": (given.case != "natural" == wanted.case and not wanted.tokenized, self._capitalize),
-            "lowercased": (wanted.case == "lowercased" != given.case, str.lower),
-            "escaped": (wanted.escaped and not (given.escaped or set(ESCAPES).isdisjoint("".join(sample))), escape),
+            "escaped": (wanted.escaped and not given.escaped and escapable, escape),
         }
-        if given.escaped and wanted.escaped:
-            del steps["unescaped"]
         self.steps = {name: step for name, (needed, step) in steps.items() if needed}
         self._likeliest_case = lru_cache(1 << 17)(self._likeliest_case_of)
 
@@ -49,8 +40,8 @@ class Restyler:
             line = step(line)
         return line
 
-    def _recase(self, line: str) -> str:
-        return _WORD.sub(lambda match: self._likeliest_case(match[0]), line)
+    def _recase(self, line: str, words: int = 0) -> str:
+        return _WORD.sub(lambda match: self._likeliest_case(match[0].lower()), line, count=words)
 
     def _likeliest_case_of(self, word: str) -> str:
         """The form that the model spells in the fewest subwords, or, as one subword, has seen far more often."""

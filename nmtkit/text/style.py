@@ -1,35 +1,37 @@
 """The ways in which one sentence can be written. SMT systems tokenise, escape, and lowercase or truecase their text."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 Case = Literal["natural", "truecased", "lowercased"]  # truecased text has no capital merely for starting a sentence
 
+SAMPLE_LINES = 2000
 ESCAPES = {
     "&": "&amp;", "|": "&#124;", "<": "&lt;", ">": "&gt;", "'": "&apos;", '"': "&quot;", "[": "&#91;", "]": "&#93;",
 }  # fmt: skip
 _UNESCAPES = {escaped: character for character, escaped in ESCAPES.items()}
 _ESCAPED = re.compile("|".join(_UNESCAPES))
 _DETACHED, _ATTACHED = re.compile(r" [.,](?!\S)"), re.compile(r"[^\s.][.,](?!\S)")
-FIRST_LETTER = re.compile(r"^(\W*+)([^\W\d_])")
+FIRST_LETTER = re.compile(rf"^((?:{_ESCAPED.pattern}|\W)*+)([^\W\d_])")
 
 
 @dataclass(frozen=True)
 class Style:
-    tokenized: bool
-    escaped: bool
-    case: Case
+    tokenized: bool = False
+    escaped: bool = False
+    case: Case = "natural"
 
     @classmethod
     def of_text(cls, lines: Sequence[str]) -> "Style":
+        lines = lines[:: 1 + len(lines) // SAMPLE_LINES]
         text = "\n".join(lines)
         escapes = _ESCAPED.findall(text)
         # Text with no full stop or comma may still show Moses' hand, by its escapes for quotes.
         detached, attached = len(_DETACHED.findall(text)), len(_ATTACHED.findall(text))
         tokenized = detached >= attached and bool(detached or {"&apos;", "&quot;"} & set(escapes))
-        return cls(tokenized, tokenized and bool(escapes), _case(map(unescape, lines)))
+        return cls(tokenized, tokenized and bool(escapes), _case(lines))
 
     def __str__(self) -> str:
         traits = ["tokenised" if self.tokenized else "raw", "escaped" * self.escaped]
@@ -44,9 +46,8 @@ def escape(text: str) -> str:
     return text.translate(str.maketrans(ESCAPES))
 
 
-def _case(lines: Iterable[str]) -> Case:
-    text = list(lines)
-    initials = [match[2] for match in map(FIRST_LETTER.match, text) if match]
+def _case(lines: Sequence[str]) -> Case:
+    initials = [match[2] for match in map(FIRST_LETTER.match, lines) if match]
     if sum(map(str.islower, initials)) <= len(initials) / 2:
         return "natural"
-    return "lowercased" if "".join(text).islower() else "truecased"
+    return "lowercased" if "".join(lines).islower() else "truecased"
