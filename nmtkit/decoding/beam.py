@@ -34,8 +34,8 @@ class Search:
 
 
 def default_margin(beam: int) -> float:
-    """Where the model is sure, most of a beam holds hypotheses with no real chance. A wider one should keep more."""
-    return 1 + math.log(beam)
+    """Where the model is sure, most of a beam has no real chance. This keeps what is 1 / beam as likely as the best."""
+    return math.log(beam)
 
 
 @torch.inference_mode()

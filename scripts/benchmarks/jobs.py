@@ -123,6 +123,7 @@ class Jobs:
             points.append(self._our_run(share * min(end["seconds"] for end in ends)))
             if points[-1]["val"] >= max(end["val"] for end in ends):
                 break
+        run("ln -sfn $(readlink model) equal")
         return {OURS: [*points, self._our_run(LONG_SECONDS)]}
 
     def _our_run(self, budget: float) -> Result:
@@ -150,6 +151,7 @@ class Jobs:
         plain = run("nmtkit translate --precision fp32 --prune 0 < file > plain")
         return {
             "seconds": seconds,
+            "equal": min(run("nmtkit translate --model equal < file > equal.output").seconds for _ in range(2)),
             "bleu": bleu("output", "reference"),
             "plain": {"seconds": plain.seconds, "bleu": bleu("plain", "reference")},
         }

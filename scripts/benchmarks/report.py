@@ -22,6 +22,7 @@ def markdown(results: Result) -> Iterator[str]:
     yield _row("target tokens a second, same shape of network", rates, rate=True)
     yield _row("the same, with a full softmax", rates | {OURS: speed["full_softmax"]}, rate=True)
     yield _row(f"translating {FILE_LINES:,} lines, beam 5", file["seconds"])
+    yield _row("the same, by the smaller model that equalled the peers", file["seconds"] | {OURS: file["equal"]})
     yield _row("translating one line, with start-up", results["translate_line"]["seconds"])
     yield _row(f"rescoring a 100-best list of {results['rescore']['rows']:,} rows", results["rescore"]["seconds"])
     for corpus in results["preprocess"].values():
