@@ -20,7 +20,7 @@ from nmtkit.nbest.rows import read_rows
 Result = dict[str, Any]
 
 OURS = "nmtkit"
-SHARES = 1 / 12, 1 / 8, 1 / 6, 1 / 4, 1 / 2, 1  # of the quickest rival's time: the budgets that nmtkit tries
+SHARES = 1 / 8, 1 / 6, 1 / 4, 1 / 3, 1 / 2, 1  # of the quickest rival's time: the budgets that nmtkit tries
 LONG_SECONDS = 600  # a last run, whose model also does the translating
 SHAPE_WIDTH = 192
 FILE_LINES = 3000
