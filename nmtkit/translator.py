@@ -145,9 +145,7 @@ class Translator:
             target = padded([target_ids[line] for _, line in batch], self.device)
             return forced_scores(self.model, source, target, owners).tolist()
 
-        # Shared prefixes leave few hypotheses at each step, so a list's batches are larger.
-        size = self._rows_at_once * min(4, len(pairs) // max(1, len(source_ids)))
-        values = self._in_batches(score_batch, pairs, [longest[source] for source, _ in pairs], size)
+        values = self._in_batches(score_batch, pairs, [longest[source] for source, _ in pairs], self._rows_at_once)
         scores = dict(zip(pairs, values, strict=True))
         return [scores[pair] for pair in zip(sources, targets, strict=True)]
 

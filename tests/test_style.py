@@ -39,3 +39,9 @@ def test_any_style_becomes_any_other(given, known):
 def test_an_escape_in_raw_text_is_only_text():
     lines = ["Tom &amp; Anne, et le chien."]
     assert restyled(lines, "raw") == lines
+
+
+def test_apostrophes_are_joined_in_a_language_that_is_not_named():
+    lines = ["L&apos; eau , it &apos;s &apos; so &apos; .", "Qu ’ il ."]
+    restyler = Restyler(lines, Style(), side_for(Tokenizer(None), WRITTEN["raw"]))
+    assert list(map(restyler, lines)) == ["L'eau, it's 'so'.", "Qu’il."]

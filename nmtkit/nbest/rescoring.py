@@ -15,7 +15,7 @@ from nmtkit.text.style import Style
 
 log = logging.getLogger(__name__)
 
-BLOCK_ROWS = 20_000
+BLOCK_ROWS = 10_000
 
 Score = Callable[[Sequence[str], Sequence[str]], list[float]]
 Item = TypeVar("Item")

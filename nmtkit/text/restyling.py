@@ -12,6 +12,8 @@ from nmtkit.text.tokenizer import Tokenizer, detokenize
 CAPITAL_HANDICAP = 8  # on its rank in frequency: many a word has its capital only from starting sentences
 
 _WORD = re.compile(r"(?<![\w&])[^\W\d_]+")  # but not the name of an escape
+# Moses joins "l' eau" and "it 's" only if it is told the language, and "l ’ eau" never.
+_SPLIT_APOSTROPHE = re.compile(r"(?<=\w)(?:' | '| ’ )(?=\w)")
 
 
 class Restyler:
@@ -57,6 +59,8 @@ class Restyler:
         return FIRST_LETTER.sub(lambda match: match[1] + match[2].upper(), line)
 
     def _detokenize(self, line: str) -> str:
+        if "'" in line or ("’" in line and "‘" not in line):
+            line = _SPLIT_APOSTROPHE.sub(lambda match: match[0].strip(), line)
         return str(self._detokenizer.detokenize(line.split(), unescape=False))
 
     def _tokenize(self, line: str) -> str:
