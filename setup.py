@@ -4,6 +4,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 here = Path(__file__).parent
+PLOTS, TENSORBOARD = ["matplotlib>=3.8"], ["tensorboardX>=2.6"]
 
 setup(
     name="nmtkit",
@@ -22,6 +23,8 @@ setup(
         "filelock>=3.13",
         "joblib>=1.3",
         "numpy>=1.26",
+        "psutil>=5.9",
+        "pycountry>=22",
         "pydantic>=2.6,<3",
         "PyYAML>=6",
         "sacrebleu>=2.4,<3",
@@ -34,8 +37,11 @@ setup(
         "xopen>=2,<3",
     ],
     extras_require={
-        "benchmark": ["matplotlib"],
+        "plots": PLOTS,
+        "tensorboard": TENSORBOARD,
         "test": [
+            *PLOTS,
+            *TENSORBOARD,
             "hypothesis",
             "import-linter",
             "mypy",
@@ -43,6 +49,7 @@ setup(
             "pytest-xdist",
             "ruff",
             "setuptools>=70.1",
+            "types-psutil",
             "types-PyYAML",
             "types-tqdm",
         ],

@@ -1,75 +1,53 @@
-"""The model folder."""
+"""A model folder's tensors."""
 
+import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import safetensors.torch
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from nmtkit.config import Config, read_config
-from nmtkit.errors import NmtkitError
-from nmtkit.folders import FolderKind, reading, write_atomically
-from nmtkit.hardware import Hardware
+from nmtkit.folders import reading, write_atomically
+from nmtkit.model_folder import ModelFolder
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.precision import for_inference
-from nmtkit.text.codec import CODEC_FILES, Codec
 
-CONFIG = "config.yaml"
-DATA_FINGERPRINT = "data.sha256"
-STATE = "state"
-LOCK = ".lock"
-MODEL = FolderKind(
-    "model", "train", (*CODEC_FILES, CONFIG, DATA_FINGERPRINT, STATE, LOCK, "member-*.safetensors*", "member-*.json*")
-)
+CHECKSUM = "crc32"
 
 
-@dataclass(frozen=True)
-class ModelFolder:
-    path: Path
-    config: Config
-    codec: Codec
+def empty_network(folder: ModelFolder) -> Seq2Seq:
+    with torch.device("meta"):
+        return Seq2Seq(folder.config.model, *folder.codec.sizes)
 
-    @classmethod
-    def open(cls, path: Path) -> "ModelFolder":
-        MODEL.check(path)
-        return cls(path, read_config(path / CONFIG), Codec.load(path))
 
-    @property
-    def members(self) -> range:
-        return range(1, self.config.ensemble + 1)
-
-    def weights_path(self, member: int) -> Path:
-        return self.path / f"member-{member}.safetensors"
-
-    def record_path(self, member: int) -> Path:
-        """Written when the member's training has finished."""
-        return self.path / f"member-{member}.json"
-
-    def state_path(self, member: int) -> Path:
-        return self.path / STATE / f"member-{member}.safetensors"
-
-    def new_network(self) -> Seq2Seq:
-        return Seq2Seq(self.config.model, len(self.codec.source.vocabulary), len(self.codec.target.vocabulary))
-
-    def load_members(self, hardware: Hardware) -> list[Seq2Seq]:
-        """Every member, or, while training is unfinished, those that it has reached."""
-        reached = [m for m in self.members if self.weights_path(m).exists() or self.record_path(m).exists()]
-        if not reached:
-            raise NmtkitError(f"{self.path} has no weights yet. Let `nmtkit train` go on, or run it again to resume.")
-        return [for_inference(self._load_member(member).to(hardware.device), hardware) for member in reached]
-
-    def _load_member(self, member: int) -> Seq2Seq:
-        with torch.device("meta"):
-            network = self.new_network()
-        with reading(self.weights_path(member), SafetensorError, RuntimeError) as path:
-            network.load_state_dict(safetensors.torch.load_file(path), assign=True)
-        return network.requires_grad_(False)
+def load_member(folder: ModelFolder, member: int) -> Seq2Seq:
+    network = empty_network(folder)
+    with reading(folder.weights_path(member), RuntimeError) as path:
+        weights, _ = load_tensors(path)
+        if not all(weight.dtype == torch.float32 and weight.sum().isfinite() for weight in weights.values()):
+            raise ValueError("its weights are not finite fp32 numbers")
+        network.load_state_dict(weights, assign=True)
+    return network.requires_grad_(False)
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
-    # Copies, since cuDNN keeps an LSTM's weights in one buffer. Not `save_file`, whose files only their owner can read.
-    separate = {name: tensor.detach().to("cpu", copy=True) for name, tensor in tensors.items()}
-    write_atomically(path, safetensors.torch.save(separate, metadata))
+    # Not `save_file`, whose files only their owner can read.
+    separate = {name: tensor.detach().cpu() for name, tensor in tensors.items()}
+    write_atomically(path, safetensors.torch.save(separate, {**(metadata or {}), CHECKSUM: _checksum(separate)}))
+
+
+def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """The tensors and the metadata. Format 1 has no checksum."""
+    with reading(path, SafetensorError), safe_open(path, "pt") as file:
+        tensors, metadata = file.get_tensors(), file.metadata() or {}
+        if CHECKSUM in metadata and metadata[CHECKSUM] != _checksum(tensors):
+            raise ValueError("it has been edited since nmtkit wrote it")
+    return tensors, metadata
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> str:
+    checksum = 0
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, checksum)
+    return str(checksum)

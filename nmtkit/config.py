@@ -1,9 +1,7 @@
-"""The settings of a training run: a preset, then a YAML file, then single overrides."""
+"""The settings of a training run, and which of them fit together."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from difflib import get_close_matches
-from pathlib import Path
+import reprlib
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import yaml
@@ -11,9 +9,6 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFlo
 from pydantic import model_validator as checked
 
 from nmtkit.errors import NmtkitError
-from nmtkit.files import TextFile
-
-PRESETS = Path(__file__).parent / "presets"
 
 # The settings that may be `auto`, with values that stand in until the corpus and the machine are known.
 AUTOMATIC = {
@@ -21,9 +16,12 @@ AUTOMATIC = {
     "training.batch_size": 2048,
     "training.muon_learning_rate": 0.006,
     "training.weight_decay": 0,
+    "training.softmax_sample": 512,
 }
 
+Layers = Annotated[int, Field(ge=1, le=100)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
+Width = Annotated[int, Field(ge=1, le=65_536)]
 
 
 class Section(BaseModel):
@@ -31,43 +29,124 @@ class Section(BaseModel):
 
 
 class ModelConfig(Section):
-    encoder: Literal["bidirectional", "forward"]
-    decoder: Literal["attentive", "plain"]
-    width: PositiveInt
-    encoder_layers: PositiveInt
-    decoder_layers: PositiveInt
+    encoder: Literal["bidirectional", "forward", "convolutional"]
+    decoder: Literal["attentive", "plain", "convolutional"]
+    width: Width
+    encoder_width: Width | None = None
+    encoder_layers: Layers
+    decoder_layers: Layers
+    encoder_cell: str = "lstm"
+    decoder_cell: str = "lstm"
+    encoder_residual: bool
+    encoder_norm: bool
+    decoder_residual: bool
+    decoder_norm: bool
+    kernel_width: Annotated[int, Field(ge=1, le=100)] = 3
+    summary: Literal["last", "transform", "mean", "max"]
+    summary_to: Literal["none", "first_state", "every_step", "both"]
+    dense_bridge: bool = False
+    attention: str
     heads: PositiveInt = 1
+    attend_from: Literal["current", "previous"] = "current"
+    input_feeding: bool = False
+    readout: Literal["none", "tanh", "maxout"]
     tie_output: bool = False
     embedding_std: PositiveFloat | None = None
     init_range: PositiveFloat | None = None
 
+    @property
+    def source_width(self) -> int:
+        return self.encoder_width or self.width
+
+    @property
+    def summary_starts(self) -> bool:
+        return self.summary_to in ("first_state", "both")
+
+    @property
+    def summary_repeats(self) -> bool:
+        return self.summary_to in ("every_step", "both")
+
+    @property
+    def copies_states(self) -> bool:
+        """Whether each layer of the decoder can simply go on from the last state of the encoder's."""
+        encoder = self.encoder_cell, self.source_width, self.encoder_layers
+        alike = self.encoder != "convolutional" and encoder == (self.decoder_cell, self.width, self.decoder_layers)
+        return alike and self.summary == "last" and not self.dense_bridge
+
+    @checked(mode="before")
+    @classmethod
+    def _usual_parts(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """What is left unsaid follows from the kinds of encoder and decoder."""
+        encoder, decoder = given.get("encoder"), given.get("decoder")
+        attention = {"attentive": "multihead", "convolutional": "dot"}.get(str(decoder), "none")
+        attends_last = given.get("attention", attention) != "none" and given.get("attend_from") != "previous"
+        return {
+            "encoder_residual": encoder != "forward",
+            "encoder_norm": encoder == "bidirectional",
+            "decoder_residual": decoder != "plain",
+            "decoder_norm": decoder == "attentive",
+            "summary": "mean" if encoder == "convolutional" else "last",
+            "summary_to": "first_state" if decoder == "plain" else "none",
+            "attention": attention,
+            "readout": "tanh" if decoder == "plain" and attends_last else "none",
+        } | given
+
     @checked(mode="after")
     def _parts_fit(self) -> Self:
-        if self.encoder == "bidirectional" and self.width % 2:
-            raise ValueError("a bidirectional encoder needs an even width")
-        if self.decoder == "attentive" and self.width % self.heads:
-            raise ValueError("width must be a multiple of heads")
-        if self.decoder == "attentive" and self.decoder_layers < 2:
-            raise ValueError("an attentive decoder attends between its layers, so decoder_layers must be 2 or more")
-        if self.decoder == "plain" and self.encoder_layers != self.decoder_layers:
-            raise ValueError("a plain decoder needs encoder_layers and decoder_layers to be equal")
+        plain, attends, kind = self.decoder == "plain", self.attention != "none", f"the {self.decoder} decoder"
+        faults = {
+            "a bidirectional encoder needs an even width": self.encoder == "bidirectional" and self.source_width % 2,
+            "width must be a multiple of heads": self.attention == "multihead" and self.width % self.heads,
+            f"{kind} attends between its layers, so decoder_layers must be 2 or more": (
+                self.decoder == "attentive" and self.decoder_layers < 2
+            ),
+            f"{kind} is built around attention. Choose one, or set decoder=plain": not plain and not attends,
+            "with no attention and summary_to=none, the decoder never sees the source": (
+                not attends and self.summary_to == "none"
+            ),
+            "attend_from=previous needs an attention": self.attend_from == "previous" and not attends,
+            f"{kind} takes whole sequences, so attend_from=previous, input_feeding and readout need decoder=plain": (
+                not plain and (self.attend_from == "previous" or self.input_feeding or self.readout != "none")
+            ),
+            "attention from the current state reaches the output only through a readout. Choose tanh or maxout": (
+                plain and attends and self.attend_from == "current" and self.readout == "none"
+            ),
+            f"{kind} has no first state. Set summary_to to every_step or none": (
+                self.decoder == "convolutional" and self.summary_starts
+            ),
+            f"{kind} has fixed residuals and norms, so decoder_residual and decoder_norm need decoder=plain": (
+                not plain and (not self.decoder_residual or self.decoder_norm != (self.decoder == "attentive"))
+            ),
+            "the convolutional encoder always has residuals and no layer norm": (
+                self.encoder == "convolutional" and (self.encoder_norm or not self.encoder_residual)
+            ),
+        }
+        for reason, found in faults.items():
+            if found:
+                raise ValueError(reason)
         return self
 
 
 class TrainingConfig(Section):
-    optimizer: Literal["muon", "adamw", "sgd"]
+    optimizer: Literal["muon", "adamw", "adam", "adadelta", "sgd"]
     learning_rate: PositiveFloat
     muon_learning_rate: PositiveFloat = 0.006
     muon_momentum: Fraction = 0.9
     weight_decay: NonNegativeFloat = 0
-    schedule: Literal["linear", "halving"]
+    schedule: Literal["linear", "halving", "constant"]
     warmup_steps: Annotated[int, Field(ge=0)] = 0
     decay_from: Fraction
+    average_from: Fraction | None = None
     batch_size: PositiveInt
     batch_unit: Literal["tokens", "sentences"]
+    accumulation: PositiveInt = 1
     clip_norm: PositiveFloat
     label_smoothing: Fraction = 0
     softmax_sample: PositiveInt | None = None
+    large_tables_by_row: bool = False
+    copy_lessons: Annotated[float, Field(ge=0, le=1)] = 0
+    teacher_forcing: Literal["always", "linear", "exponential", "inverse_sigmoid", "never"] = "always"
+    final_teacher_forcing: Annotated[float, Field(gt=0, lt=1)] = 0.75
     dropout: Fraction = 0
     dropout_ramp_epochs: NonNegativeFloat = 0
     validations: PositiveInt | None = None
@@ -85,99 +164,37 @@ class Config(Section):
     model: ModelConfig
     training: TrainingConfig
     budget: Budget = Budget()
-    ensemble: PositiveInt = 1
+    ensemble: Annotated[int, Field(ge=1, le=1000)] = 1
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 1
+    init_from: str | None = None
+    given: frozenset[str] = Field(
+        default=frozenset(), exclude=True
+    )  # the settings that were not left to their defaults
     automatic: frozenset[str] = Field(default=frozenset(), exclude=True)  # given as `auto`, and not yet chosen
 
     def with_choices(self, choices: Mapping[str, Any]) -> "Config":
         """Take from `choices` the value of each setting that is `auto`."""
-        return _validate(self.flat() | {key: choices[key] for key in self.automatic})
+        return validate(self.flat() | {key: choices[key] for key in self.automatic})
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.model_dump(), sort_keys=False)
 
     def flat(self) -> dict[str, Any]:
         """Every setting, by the name that `--set` knows it by."""
-        return dict(_flatten(self.model_dump()))
+        return dict(flatten(self.model_dump()))
 
 
-def preset_names() -> list[str]:
-    return sorted(path.stem for path in PRESETS.glob("*.yaml"))
-
-
-def resolve_config(preset: str = "default", file: str | None = None, overrides: Sequence[str] = ()) -> Config:
-    """Apply a preset, a file and KEY=VALUE overrides, in that order. A budget replaces the one before it whole."""
-    if preset not in preset_names():
-        raise NmtkitError(f"there is no preset {preset!r}. Choose from {', '.join(preset_names())}.")
-    settings = _read_settings(PRESETS / f"{preset}.yaml")
-    for layer in _read_settings(file) if file else {}, _known(dict(map(_parse_override, overrides)), ""):
-        if any(key.startswith("budget.") for key in layer):
-            settings = {key: value for key, value in settings.items() if not key.startswith("budget.")}
-        settings |= layer
-    return _validate(settings)
-
-
-def read_config(path: Path) -> Config:
-    """A stored configuration, which owes nothing to today's presets."""
-    return _validate(_read_settings(path), f"{path}: ")
-
-
-def _read_settings(path: str | Path) -> dict[str, Any]:
-    tree = _parse_yaml("\n".join(TextFile(path)), str(path))
-    if not isinstance(tree, dict):
-        raise NmtkitError(f"{path} holds no settings. Write them as YAML, such as `model: {{width: 512}}`.")
-    return _known(dict(_flatten(tree)), f"{path}: ")
-
-
-def _parse_override(override: str) -> tuple[str, Any]:
-    if not re.fullmatch(r"[^=]+=.+", override):
-        raise NmtkitError(f"--set {override}: expected KEY=VALUE, such as model.width=512.")
-    key, value = override.split("=", 1)
-    return key, _parse_yaml(value, f"--set {override}")
-
-
-def _parse_yaml(text: str, origin: str) -> Any:
-    try:
-        return yaml.safe_load(text)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise NmtkitError(f"{origin}, line {line}: {error.problem}. Mend the YAML.") from None
-    except yaml.YAMLError as error:
-        raise NmtkitError(f"{origin}: {str(error).splitlines()[0]}. Mend the YAML.") from None
-
-
-def _flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
+        if isinstance(value, dict) and not prefix:
+            yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
 
 
-def _setting_names(section: type[BaseModel] = Config) -> Iterator[str]:
-    for name, field in section.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            yield from (f"{name}.{inner}" for inner in _setting_names(field.annotation))
-        elif not field.exclude:
-            yield name
-
-
-def _known(settings: dict[str, Any], place: str) -> dict[str, Any]:
-    names = list(_setting_names())
-    sections = {name.partition(".")[0] for name in names if "." in name}
-    for key in settings.keys() & sections:
-        if settings.pop(key) is not None:  # None is a section with nothing in it
-            raise NmtkitError(f"{place}{key} is a section, not a setting. Indent its settings under `{key}:`.")
-    for key in settings:
-        if key not in names:
-            nearest = get_close_matches(key, names, n=1, cutoff=0)[0]
-            raise NmtkitError(f"{place}unknown setting {key!r}. The nearest is {nearest!r}.")
-    return settings
-
-
-def _validate(settings: Mapping[str, Any], place: str = "") -> Config:
+def validate(settings: Mapping[str, Any], place: str = "") -> Config:
     automatic = {key: stand_in for key, stand_in in AUTOMATIC.items() if settings.get(key) == "auto"}
-    tree: dict[str, Any] = {"automatic": frozenset(automatic)}
+    tree: dict[str, Any] = {"automatic": frozenset(automatic), "given": frozenset(settings)}
     for key, value in {**settings, **automatic}.items():
         section, _, name = key.rpartition(".")
         (tree.setdefault(section, {}) if section else tree)[name] = value
@@ -186,5 +203,9 @@ def _validate(settings: Mapping[str, Any], place: str = "") -> Config:
     except ValidationError as error:
         fault = error.errors()[0]
         key = ".".join(map(str, fault["loc"]))
-        given = f"={settings[key]}" if key in settings else ""
+        given = (
+            f"={settings[key] if isinstance(settings[key], str) else reprlib.repr(settings[key])}"
+            if key in settings
+            else ""
+        )
         raise NmtkitError(f"{place}setting {key}{given}: {fault['msg'].removeprefix('Value error, ')}.") from None

@@ -1,2 +1,26 @@
+import math
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+
 class NmtkitError(Exception):
     """A fault that the user can mend. The message names the place, the cause and the remedy."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch's allocator for a CPU raises a plain RuntimeError, and that for CUDA a subclass of it."""
+    text = str(error)
+    return isinstance(error, MemoryError) or "can't allocate memory" in text or "out of memory" in text
+
+
+def check_known(given: Iterable[str], known: Sequence[str], what: str, place: str = "") -> None:
+    for name in given:
+        if name not in known:
+            nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
+            raise NmtkitError(f"{place}unknown {what} {name[:80]!r}. The nearest is {nearest!r}.")
+
+
+def check_range(name: str, value: float | None, least: float, most: float = math.inf) -> None:
+    if value is not None and not least <= value <= most:
+        allowed = f"{least} or more" if most == math.inf else f"from {least} to {most}"
+        raise NmtkitError(f"{name} must be {allowed}, not {value}.")

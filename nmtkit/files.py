@@ -1,7 +1,9 @@
 """Reading lines of text. Only LF ends a line, so that parallel files stay aligned."""
 
 import codecs
+import os
 import queue
+import stat
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -15,8 +17,12 @@ from xopen import xopen
 
 from nmtkit.errors import NmtkitError
 
+FilePath = str | PathLike[str]
+Files = FilePath | tuple[FilePath, FilePath]  # parallel text: both sides in one file, or a file for each
+
 STANDARD_INPUT = "-"
 BLOCK_BYTES = 1 << 16
+MAX_LINE_CHARACTERS = 10_000_000
 PATIENCE_SECONDS = 0.01  # how long a window waits for more lines
 
 
@@ -24,7 +30,7 @@ PATIENCE_SECONDS = 0.01  # how long a window waits for more lines
 class TextFile:
     """A file, pipe or standard input, maybe compressed. Iterating it gives its lines, without their endings."""
 
-    path: str | PathLike[str]
+    path: FilePath
     encoding: str = "utf-8"
 
     def __str__(self) -> str:
@@ -64,33 +70,53 @@ class TextFile:
 
     def _blocks(self) -> Iterator[list[str]]:
         """The lines that each read completes."""
-        codec = webencodings.Encoding(self.encoding, codecs.lookup(self.encoding))
-        lines_read = 0
-        unfinished: list[str] = []
+        lines_read, unfinished, length = 0, list[str](), 0
         try:
-            for text in webencodings.iter_decode(self._bytes(), codec, errors="strict")[0]:
+            for text in self._decoded():
                 if "\0" in text:
                     raise self._not_text(lines_read, text[: text.index("\0")], "a NUL character")
                 *lines, rest = text.split("\n")
                 if lines:
                     lines[0] = "".join([*unfinished, lines[0]])
-                    unfinished = []
+                    unfinished, length = [], 0
                     lines_read += len(lines)
-                    yield [line.removesuffix("\r") for line in lines]
+                    yield [_bare(line) for line in lines]
                 unfinished.append(rest)
+                if (length := length + len(rest)) > MAX_LINE_CHARACTERS:
+                    raise NmtkitError(
+                        f"{self}, line {lines_read + 1}: over {MAX_LINE_CHARACTERS:,} characters with no line feed. "
+                        "Break it into lines that end in LF or CRLF."
+                    )
         except UnicodeDecodeError as error:
             before = error.object[: error.start].decode(error.encoding, "replace")
             raise self._not_text(lines_read, before, f"bytes that are not {self.encoding}") from None
         if last := "".join(unfinished):
-            yield [last.removesuffix("\r")]
+            if not lines_read and "\r" in last.rstrip():
+                raise NmtkitError(f"{self}: its lines end in CR alone, as on an old Mac. Save it with LF or CRLF.")
+            yield [_bare(last)]
+
+    def _decoded(self) -> Iterator[str]:
+        codec = webencodings.Encoding(self.encoding, codecs.lookup(self.encoding))
+        decoder = webencodings.IncrementalDecoder(codec, errors="strict")
+        for block in self._bytes():
+            # It waits for three bytes, in case they are a byte-order mark. A short first line must not wait.
+            yield decoder.decode(block, final=decoder.encoding is None and len(block) < 3 and self._is_line(block))
+        yield decoder.decode(b"", final=True)
+
+    def _is_line(self, block: bytes) -> bool:
+        return self.encoding == "utf-8" and block.endswith(b"\n")
 
     def _bytes(self) -> Iterator[bytes]:
         # Descriptor 0, not sys.stdin: Python aborts at exit if a thread is still reading the latter.
         piped = self.path == STANDARD_INPUT
         try:
             with open(0 if piped else self.path, "rb", closefd=not piped) as raw, xopen(raw, "rb", threads=0) as file:
+                if _is_standard_output(raw.fileno()):
+                    raise NmtkitError(f"{self} is also where the results go. Send them to another file.")
                 while block := file.read1(BLOCK_BYTES):  # type: ignore[attr-defined]
                     yield block
+        except NmtkitError:
+            raise
         except Exception as error:  # each decompressor that xopen may pick has an error type of its own
             reason = getattr(error, "strerror", None) or f"the compressed data is damaged ({error})"
             raise NmtkitError(f"cannot read {self}: {reason}. Check the path and the file.") from None
@@ -102,22 +128,35 @@ class TextFile:
         )
 
 
-def aligned_lines(*files: TextFile) -> Iterator[tuple[str, ...]]:
-    """Line 1 of every file, then line 2, and so on. The files must be of one length, and not empty."""
-    counts = [0] * len(files)
-    rows: Iterable[tuple[str, ...]] = zip_longest(*files)
+def _bare(line: str) -> str:
+    return line.rstrip("\r").removeprefix("\ufeff")  # `cat` leaves the byte-order marks of the files that it joins
+
+
+def _is_standard_output(descriptor: int) -> bool:
+    with suppress(OSError):
+        return stat.S_ISREG(os.fstat(descriptor).st_mode) and os.path.sameopenfile(descriptor, 1)
+    return False
+
+
+def aligned_lines(*files: Iterable[str]) -> Iterator[tuple[str, ...]]:
+    """Line 1 of every file, then line 2, and so on. They must be of one length, but for blank lines at the end."""
+    rows: Iterator[tuple[str, ...]] = zip_longest(*files)
     complete = 0
     for row in rows:
         if None in row:
-            counts = [count + (line is not None) for count, line in zip(counts, row, strict=True)]
-        else:
-            complete += 1
-            yield row
-    for file, extra in zip(files, counts, strict=True):
-        if complete + extra == 0:
+            break
+        complete += 1
+        yield row
+    else:
+        row = ()
+    counts, surplus = [complete] * len(files), False
+    for rest in chain([row], rows):
+        for place, line in enumerate(rest):
+            counts[place] += line is not None
+            surplus = surplus or bool(line and line.strip())
+    for file, count in zip(files, counts, strict=True):
+        if count == 0:
             raise NmtkitError(f"{file} is empty. Give a file with one sentence on each line.")
-    if any(counts):
-        lengths = " but ".join(
-            f"{file} has {complete + extra} lines" for file, extra in zip(files, counts, strict=True)
-        )
+    if surplus:
+        lengths = " but ".join(f"{file} has {count} lines" for file, count in zip(files, counts, strict=True))
         raise NmtkitError(f"{lengths}. Line N of each must belong to the same sentence.")

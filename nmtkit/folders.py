@@ -1,78 +1,165 @@
-"""Stored folders: they carry a format version, and appear whole or not at all."""
+"""Stored folders: they carry a format version and checksums, and appear whole or not at all."""
 
 import json
-import secrets
+import re
 import shutil
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from fnmatch import fnmatch
+from os import PathLike
 from pathlib import Path
+from typing import BinaryIO
 
 from boltons.fileutils import atomic_save
+from filelock import FileLock, Timeout
 
 from nmtkit.errors import NmtkitError
 
-MANIFEST = "manifest.json"
-FORMAT_VERSION = 1
+MANIFEST, LOCK = "manifest.json", ".lock"
+FORMAT_VERSION = 2
+MAX_CHECKSUMMED_BYTES = 100_000_000  # so that training starts at once on any corpus
 
 
 @dataclass(frozen=True)
 class FolderKind:
     name: str
     command: str  # the one that makes it
-    contents: tuple[str, ...]  # glob patterns; anything else in the folder is the user's
+    contents: tuple[str, ...]  # regular expressions for paths; anything else in the folder is the user's
 
     def check(self, folder: Path) -> None:
-        """Refuse a folder that is not of this kind, or that a later release wrote."""
-        if not (folder / MANIFEST).is_file():
-            cause = f"it has no {MANIFEST}" if folder.exists() else "it does not exist"
-            raise NmtkitError(f"{folder} is not a {self.name} folder: {cause}. `nmtkit {self.command}` makes one.")
-        with reading(folder / MANIFEST) as path:
-            manifest = json.loads(path.read_bytes())
-            kind, version = manifest["kind"], int(manifest["format_version"])
-        if kind != self.name:
-            raise NmtkitError(f"{folder} is a {kind} folder, not a {self.name} one. `nmtkit {self.command}` makes one.")
-        if version > FORMAT_VERSION:
-            raise NmtkitError(f"{folder} has format {version}; this release reads {FORMAT_VERSION}. Upgrade nmtkit.")
+        """Refuse a folder that is not of this kind, that a later release wrote, or that is not as it was written."""
+        _, checksums = self._read_manifest(folder)
+        for entry in folder.rglob("*"):
+            if self._owns(entry, folder):
+                _check_ordinary(entry, folder)
+        for name, checksum in checksums.items():
+            with reading(folder / name) as path:
+                if not self._owns(path, folder) or _checksum(path) != checksum:
+                    raise ValueError("it has been edited or cut since nmtkit wrote it")
 
     def check_vacant(self, folder: Path, force: bool) -> None:
         """Refuse to replace anything unless asked to, and ever to replace what nmtkit did not make."""
         if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
             return
         try:
-            self.check(folder)
+            self._read_manifest(folder)
         except NmtkitError:
             raise NmtkitError(f"{folder} exists and is not a {self.name} folder. Choose another --out.") from None
         if not force:
             raise NmtkitError(f"{folder} already exists. Choose another --out, or replace it with --force.")
-        for entry in folder.iterdir():
-            if not any(fnmatch(entry.name, pattern) for pattern in (MANIFEST, *self.contents)):
-                raise NmtkitError(f"{folder} holds {entry.name}, which nmtkit did not make. Move it, or change --out.")
+        for entry in folder.rglob("*"):
+            if not self._owns(entry, folder):
+                name = entry.relative_to(folder)
+                raise NmtkitError(f"{folder} holds {name}, which nmtkit did not make. Move it, or change --out.")
 
     @contextmanager
     def create(self, folder: Path, force: bool) -> Iterator[Path]:
         """Give a draft to fill, which takes the place of `folder` if all goes well."""
+        self.check_vacant(folder, force)
         place = folder.resolve()
-        draft = place.with_name(f".{place.name}.{secrets.token_hex(4)}")
-        replaced = draft.with_name(f"{draft.name}.replaced")
-        draft.mkdir(parents=True)
-        try:
-            (draft / MANIFEST).write_text(json.dumps({"kind": self.name, "format_version": FORMAT_VERSION}) + "\n")
-            yield draft
-            self.check_vacant(folder, force)
-            if place.exists():
-                place.rename(replaced)
-            draft.rename(place)
-            shutil.rmtree(replaced, ignore_errors=True)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+        workshop = place.with_name(f".{place.name}.nmtkit")  # always the same, so that what a killed run left goes
+        draft, replaced = workshop / "draft", workshop / "replaced"
+        workshop.mkdir(parents=True, exist_ok=True)
+        with locked(workshop, f"another `nmtkit {self.command}` is making {folder}"):
+            try:
+                for leftover in draft, replaced:
+                    shutil.rmtree(leftover, ignore_errors=True)
+                draft.mkdir()
+                yield draft
+                self._write_manifest(draft)
+                self.check_vacant(folder, force)
+                if place.exists():
+                    place.rename(replaced)
+                draft.rename(place)
+            finally:
+                if replaced.exists() and not place.exists():
+                    replaced.rename(place)
+                shutil.rmtree(workshop, ignore_errors=True)
+
+    def version_of(self, folder: Path) -> int:
+        return self._read_manifest(folder)[0]
+
+    def _owns(self, entry: Path, folder: Path) -> bool:
+        name = entry.relative_to(folder).as_posix()
+        return name in (MANIFEST, LOCK) or any(re.fullmatch(pattern, name) for pattern in self.contents)
+
+    def _write_manifest(self, folder: Path) -> None:
+        small = [path for path in sorted(folder.iterdir()) if path.stat().st_size <= MAX_CHECKSUMMED_BYTES]
+        checksums = {path.name: _checksum(path) for path in small}
+        manifest = {"kind": self.name, "format_version": FORMAT_VERSION, "crc32": checksums}
+        write_lines(folder / MANIFEST, [json.dumps(manifest, indent=2)])
+
+    def _read_manifest(self, folder: Path) -> tuple[int, dict[str, int]]:
+        """The format version, and the checksums, of which format 1 has none."""
+        if (kind := kind_of(folder)) != self.name:
+            cause = f"it has no {MANIFEST}" if folder.exists() else "it does not exist"
+            what = f"a {kind} folder, not a {self.name} one" if kind else f"not a {self.name} folder: {cause}"
+            raise NmtkitError(f"{folder} is {what}. `nmtkit {self.command}` makes one.")
+        with reading(folder / MANIFEST, OverflowError) as path:
+            manifest = json.loads(path.read_bytes())
+            if (version := int(manifest["format_version"])) > FORMAT_VERSION:
+                raise NmtkitError(
+                    f"{folder} has format {version}; this release reads up to {FORMAT_VERSION}. Upgrade nmtkit."
+                )
+            checksums = dict(manifest["crc32"]) if version > 1 else {}
+            if any(Path(name).name != name for name in checksums):
+                raise ValueError("it names a file in another folder")
+            return version, checksums
+
+
+def kind_of(folder: Path) -> str | None:
+    if not (folder / MANIFEST).is_file():
+        return None
+    _check_ordinary(folder / MANIFEST, folder)
+    with reading(folder / MANIFEST) as path:
+        return str(json.loads(path.read_bytes())["kind"])[:40]
+
+
+def _check_ordinary(entry: Path, folder: Path) -> None:
+    if any(test() for test in (entry.is_fifo, entry.is_char_device, entry.is_block_device, entry.is_socket)):
+        raise NmtkitError(f"{entry} is not an ordinary file. Copy the folder again.")
+    if entry.is_symlink() and not entry.resolve().is_relative_to(folder.resolve()):
+        raise NmtkitError(f"{entry} is a link out of its folder. If you trust it, copy the folder with `cp -rL`.")
+
+
+def _checksum(path: Path) -> int:
+    return zlib.crc32(path.read_bytes().replace(b"\r\n", b"\n"))  # git on Windows may change the line endings
+
+
+def check_apart(out: Path, inputs: Iterable[str | PathLike[str]]) -> None:
+    for path in inputs:
+        if Path(path).resolve().is_relative_to(out.resolve()) and Path(path).exists():
+            raise NmtkitError(f"{path} is an input, and writing {out} would replace it. Choose another --out.")
+
+
+def check_space(folder: Path, needed: int) -> None:
+    existing = next(place for place in (folder.resolve(), *folder.resolve().parents) if place.exists())
+    if (free := shutil.disk_usage(existing).free) < needed:
+        raise NmtkitError(
+            f"{folder} needs {needed / 1e6:,.1f} MB, but its disk has {free / 1e6:,.1f} MB free. "
+            "Free some space, or choose another --out."
+        )
+
+
+@contextmanager
+def locked(folder: Path, complaint: str) -> Iterator[None]:
+    _check_ordinary(folder / LOCK, folder)
+    lock = FileLock(folder / LOCK, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise NmtkitError(f"{complaint}. Let it finish, or choose another --out.") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextmanager
 def reading(path: Path, *faults: type[Exception]) -> Iterator[Path]:
     """Report a stored file that will not load as damaged. `faults` adds the errors of its parser."""
-    faults += OSError, EOFError, ValueError, KeyError, TypeError
+    faults += OSError, EOFError, ValueError, KeyError, TypeError, RecursionError
     try:
         yield path
     except faults as error:
@@ -80,10 +167,29 @@ def reading(path: Path, *faults: type[Exception]) -> Iterator[Path]:
         raise NmtkitError(f"{path} is missing or damaged ({reason}). Copy the folder again, or remake it.") from None
 
 
+def check_new(path: Path, force: bool) -> None:
+    if path.exists() and not force:
+        raise NmtkitError(f"{path} already exists. Choose another --out, or replace it with --force.")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    """A file that appears whole or not at all."""
+    try:
+        with atomic_save(str(path), overwrite_part=True) as file:
+            yield file
+    except OSError as error:
+        raise NmtkitError(f"cannot write {path}: {error.strerror}. Check the path and the free space.") from None
+
+
 def write_atomically(path: Path, content: bytes) -> None:
-    with atomic_save(str(path), overwrite_part=True) as file:
+    with writing(path) as file:
         file.write(content)
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
-    write_atomically(path, "".join(f"{line}\n" for line in lines).encode())
+    write_atomically(path, as_bytes(lines))
+
+
+def as_bytes(lines: Iterable[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape")

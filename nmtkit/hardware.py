@@ -1,9 +1,13 @@
 """Where the arithmetic runs, in what precision, and on how many workers."""
 
+import copy
+import os
 import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
 from typing import TypeVar
 
 import torch
@@ -13,6 +17,7 @@ from nmtkit.errors import NmtkitError
 
 PRECISIONS = "auto", "fp32", "bf16", "int8"
 MAX_WORKERS = 8  # workers share Python's lock between kernels, so further cores go to each worker's kernels
+CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -36,12 +41,32 @@ class Hardware:
             raise NmtkitError("int8 needs an x86 CPU with AVX2, and --device cpu. Use --precision auto.")
         bf16 = precision == "bf16" or (precision == "auto" and _has_bf16(chosen))
         int8 = precision in ("int8", "auto") and _has_int8(chosen)
-        cores = threads or cpu_count()  # joblib honours affinity and a container's quota
+        cores = threads or max(1, cpu_count() // _local_ranks())  # joblib honours affinity and a container's quota
         return cls(chosen, torch.bfloat16 if bf16 else torch.float32, int8, cores)
+
+    @property
+    def processors(self) -> int:
+        """Cores, or a GPU's multiprocessors."""
+        on_gpu = self.device.type == "cuda"
+        return torch.cuda.get_device_properties(self.device).multi_processor_count if on_gpu else self.cores
+
+    @property
+    def memory(self) -> float:
+        """The bytes that this process could have, if nothing else were running."""
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_properties(self.device).total_memory
+        import psutil
+
+        quotas = (path.read_text().strip() for path in map(Path, CONTAINER_LIMITS) if path.exists())
+        return min([psutil.virtual_memory().total, *(int(q) for q in quotas if q.isdecimal())]) / _local_ranks()
 
     def __str__(self) -> str:
         place = f"{self.cores} CPU core{'s' * (self.cores > 1)}" if self.device.type == "cpu" else str(self.device)
         return f"{place} in {'bf16' if self.dtype == torch.bfloat16 else 'fp32'}"
+
+
+class Stopped(KeyboardInterrupt):
+    """Work was stopped on request, at a point where all is in order."""
 
 
 class Workers:
@@ -56,10 +81,23 @@ class Workers:
         cores_each = -(-hardware.cores // MAX_WORKERS) if on_cpu else 1
         self.count = hardware.cores // cores_each if on_cpu else 1
         self._pool = ThreadPoolExecutor(self.count, "nmtkit", _start_worker, (hardware.device, cores_each))
+        self._stop: Event | None = None
+
+    def until(self, stop: Event | None) -> "Workers":
+        """The same threads, which take no further job once `stop` is set."""
+        workers = copy.copy(self)
+        workers._stop = stop
+        return workers
 
     def map(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
         """Results in the order of the jobs. Put the longest jobs first, so that the workers finish together."""
-        return list(self._pool.map(work, jobs))
+
+        def unless_stopped(job: Job) -> Result:
+            if self._stop and self._stop.is_set():
+                raise Stopped
+            return work(job)
+
+        return list(self._pool.map(unless_stopped, jobs))
 
 
 def _start_worker(device: torch.device, cores: int) -> None:
@@ -70,6 +108,11 @@ def _start_worker(device: torch.device, cores: int) -> None:
         torch.cuda.set_device(device)
 
 
+def _local_ranks() -> int:
+    """The processes that torchrun has started on this host."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
 def _device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
@@ -77,7 +120,7 @@ def _device(name: str) -> torch.device:
         raise NmtkitError(f"unknown device {name!r}. Choose auto, cpu, cuda or cuda:N.")
     if name == "cpu":
         return torch.device("cpu")
-    index = int(name.partition(":")[2] or 0)
+    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
     if index >= torch.cuda.device_count():
         raise NmtkitError(f"there is no device {name}: torch sees {torch.cuda.device_count()} GPUs. Use --device cpu.")
     return torch.device("cuda", index)

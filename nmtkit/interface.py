@@ -22,6 +22,7 @@ Rows = TypeVar("Rows")
 class Step(NamedTuple):
     log_probs: Tensor  # [N, T, V] in fp32, of the token that follows each given one
     state: State
+    attention: Tensor | None = None  # [N, T, S]: where in the source it looked for that token
 
 
 class Predictor(Protocol):

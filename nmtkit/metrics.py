@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sacrebleu.metrics import BLEU, CHRF, TER
 from sacrebleu.metrics.base import Metric
 
 from nmtkit.errors import NmtkitError
 from nmtkit.text.languages import base_language
+
+METRICS = "bleu", "chrf", "ter"
+
+Text = Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -18,56 +22,62 @@ class Result:
     details: dict[str, Any]
 
 
-def corpus_score(
-    hypotheses: Sequence[str],
-    references: Sequence[Sequence[str]],
-    metric: str = "bleu",
-    *,
-    language: str | None = None,
-    lowercase: bool = False,
-    tokenized: bool = False,
-) -> Result:
-    """`references` holds one or more whole translations. With `tokenized`, BLEU equals Moses' multi-bleu.perl."""
-    for reference in references:
-        if len(reference) != len(hypotheses):  # sacrebleu would score the lines that they have in common
-            raise NmtkitError(f"there are {len(hypotheses)} hypotheses but {len(reference)} references.")
-    scorer = _scorer(metric, base_language(language or ""), lowercase, tokenized)
-    score = scorer.corpus_score(hypotheses, references)
-    signature = scorer.get_signature().format()
-    details = {"name": score.name, "score": score.score, "signature": signature}
-    if metric == "bleu":
-        details |= {name: getattr(score, name) for name in ("precisions", "bp", "sys_len", "ref_len")}
-    return Result(score.score, score.format(width=2, signature=signature), details)
+class Comparison(NamedTuple):
+    interval: tuple[float, float]  # of 95% confidence
+    p_value: float | None  # the chance of so great a difference from the first system by luck (Koehn 2004)
 
 
-def paired_p_values(
-    systems: Sequence[Sequence[str]],
-    references: Sequence[Sequence[str]],
-    metric: str = "bleu",
-    *,
-    language: str | None = None,
-    lowercase: bool = False,
-    tokenized: bool = False,
-) -> list[float]:
-    """For each system after the first, the chance of so great a difference from it by luck (Koehn 2004)."""
-    from sacrebleu.significance import PairedTest
+@dataclass(frozen=True)
+class Measure:
+    """With `tokenized`, BLEU equals Moses' multi-bleu.perl. `references` are one or more whole translations."""
 
-    scorer = _scorer(metric, base_language(language or ""), lowercase, tokenized)
-    _, table = PairedTest([("", system) for system in systems], {metric: scorer}, references, "bs")()
-    results: list[Any] = next(column for name, column in table.items() if name != "System")
-    baseline, *others = results
-    # sacreBLEU gives its smallest p to systems that score the same.
-    return [1.0 if other.score == baseline.score else other.p_value for other in others]
+    metric: str = "bleu"
+    language: str | None = None
+    lowercase: bool = False
+    tokenized: bool = False
 
+    def corpus(self, hypotheses: Text, references: Sequence[Text]) -> Result:
+        for reference in references:
+            if len(reference) != len(hypotheses) or not reference:  # sacrebleu would score the lines in common
+                raise NmtkitError(f"there are {len(hypotheses)} hypotheses but {len(reference)} references.")
+        scorer = self._scorer()
+        score = scorer.corpus_score(hypotheses, references)
+        signature = scorer.get_signature().format()
+        details = {"name": score.name, "score": score.score, "signature": signature}
+        if self.metric == "bleu":
+            details |= {name: getattr(score, name) for name in ("precisions", "bp", "sys_len", "ref_len")}
+        return Result(score.score, score.format(width=2, signature=signature), details)
 
-def _scorer(metric: str, language: str, lowercase: bool, tokenized: bool) -> Metric:
-    if metric == "chrf":
-        return CHRF(lowercase=lowercase)
-    if metric == "ter":
-        return TER()  # always ignores case
-    if tokenized:
-        return BLEU(lowercase=lowercase, tokenize="none", smooth_method="none", force=True)
-    try:
-        return BLEU(lowercase=lowercase, trg_lang=language)
-    except RuntimeError:
-        raise NmtkitError(f"BLEU for {language} needs a tokeniser: pip install 'sacrebleu[{language}]'.") from None
+    def sentences(self, hypotheses: Text, references: Sequence[Text]) -> list[float]:
+        scorer = self._scorer(by_sentence=True)
+        return [
+            scorer.sentence_score(line, wanted).score for line, *wanted in zip(hypotheses, *references, strict=True)
+        ]
+
+    def compare(self, systems: Sequence[Text], references: Sequence[Text]) -> list[Comparison]:
+        """By paired bootstrap."""
+        from sacrebleu.significance import PairedTest
+
+        _, table = PairedTest([("", system) for system in systems], {self.metric: self._scorer()}, references, "bs")()
+        results: list[Any] = next(column for name, column in table.items() if name != "System")
+        # sacreBLEU gives its smallest p to systems that score the same.
+        p_values = [None, *(1.0 if other.score == results[0].score else float(other.p_value) for other in results[1:])]
+        intervals = [(float(each.mean - each.ci), float(each.mean + each.ci)) for each in results]
+        return list(map(Comparison, intervals, p_values))
+
+    def _scorer(self, by_sentence: bool = False) -> Metric:
+        language = base_language(self.language or "")
+        if self.metric not in METRICS:
+            raise NmtkitError(f"unknown metric {self.metric!r}. Choose from {', '.join(METRICS)}.")
+        if self.metric == "chrf":
+            return CHRF(lowercase=self.lowercase)
+        if self.metric == "ter":
+            return TER()  # always ignores case
+        # `force` silences its own warning about tokenised text, which `nmtkit score` words better.
+        common: dict[str, Any] = {"lowercase": self.lowercase, "force": True, "effective_order": by_sentence}
+        if self.tokenized:  # unsmoothed, most single sentences would score 0
+            return BLEU(tokenize="none", smooth_method="exp" if by_sentence else "none", **common)
+        try:
+            return BLEU(trg_lang=language, **common)
+        except RuntimeError:
+            raise NmtkitError(f"BLEU for {language} needs a tokeniser: pip install 'sacrebleu[{language}]'.") from None

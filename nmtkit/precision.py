@@ -1,6 +1,6 @@
 """Trained networks in lower precision, for search and scoring. It is applied from outside: models know nothing of it.
 
-In int8, the decoder's LSTMs and the output layer use weights that are packed once for oneDNN's kernels. The encoder,
+In int8, the decoder's layers and the output layer use weights that are packed once for oneDNN's kernels. The encoder,
 which runs for each sentence and not for each hypothesis, stays in fp32, as does attention.
 """
 
@@ -10,7 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from nmtkit.hardware import Hardware
-from nmtkit.models.lstm import Lstm, LstmState
+from nmtkit.models.cells import CellState, Lstm
+from nmtkit.models.convolutional import NormalizedLinear
+from nmtkit.models.linear import Linear
 from nmtkit.models.seq2seq import Seq2Seq
 
 # Without VNNI, a CPU adds two products in 16 bits, which 2 * 255 * 63 just fits.
@@ -28,28 +30,39 @@ def in_dtype(network: Seq2Seq, dtype: torch.dtype) -> Seq2Seq:
 @torch.no_grad()
 def for_inference(network: Seq2Seq, hardware: Hardware) -> Seq2Seq:
     """An fp32 network in the hardware's precision. The original is left alone, and what stays in fp32 is shared."""
-    if not hardware.int8:
-        return in_dtype(network, hardware.dtype)
     result = copy.deepcopy(network, {id(weight): weight for weight in network.parameters()})
     for name, module in network.decoder.named_modules():
-        if isinstance(module, Lstm):
+        if hardware.int8 and isinstance(module, Lstm):
             result.decoder.set_submodule(name, Int8Lstm(module.kernel))
-    result.output_layer = Int8Linear(network.output_weight, network.output_bias)  # type: ignore[assignment]
+        elif hardware.int8 and isinstance(module, Linear | NormalizedLinear) and not name.startswith("attention"):
+            result.decoder.set_submodule(name, Int8Linear(module.weight, module.bias))
+        elif isinstance(module, NormalizedLinear):  # which would normalise its weights again at every step
+            result.decoder.set_submodule(name, _fixed(module))
+    if not hardware.int8:
+        return in_dtype(result, hardware.dtype)
+    result.output_layer = Int8Linear(network.output_weight, network.output_bias).forward  # type: ignore[assignment]
     return result
 
 
-class Int8Linear:
+def _fixed(module: NormalizedLinear) -> nn.Linear:
+    fixed = nn.Linear(1, 1, device="meta")
+    fixed.weight, fixed.bias = nn.Parameter(module.weight, requires_grad=False), module.bias
+    return fixed
+
+
+class Int8Linear(nn.Module):
     """Every output has its own scale, and so has every row of input, which therefore owes nothing to the others."""
 
-    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
         self.scales = weight.abs().amax(dim=1).clamp_(min=1e-20) / WEIGHT_LIMIT
         integers = (weight / self.scales[:, None]).round_()
         self.packed = torch.ops.onednn.qlinear_prepack(integers.to(torch.int8), None)
         self.zero_points = torch.zeros(len(weight), dtype=torch.int32)
         self.offsets = -INPUT_ZERO * integers.sum(dim=1) * self.scales  # inputs are unsigned
-        self.bias = bias.detach()
+        self.bias = torch.zeros(len(weight)) if bias is None else bias.detach()
 
-    def __call__(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor) -> Tensor:
         rows = inputs.flatten(0, -2)  # [M, I]
         scales = rows.abs().amax(dim=1, keepdim=True).clamp_(min=1e-20).div_(INPUT_LIMIT)
         integers = torch.empty(len(rows) + -len(rows) % ROW_MULTIPLE, rows.size(1), dtype=torch.uint8)
@@ -70,7 +83,7 @@ class Int8Lstm(nn.Module):
         doubling = torch.tensor([1.0, 1, 2, 1]).repeat_interleave(kernel.hidden_size)
         self.gates = Int8Linear(torch.cat([from_input, from_hidden], 1) * doubling[:, None], sum(biases) * doubling)
 
-    def forward(self, inputs: Tensor, state: LstmState) -> tuple[Tensor, LstmState]:
+    def forward(self, inputs: Tensor, state: CellState) -> tuple[Tensor, CellState]:
         hidden, cell = state
         outputs = []
         for step in inputs.unbind(1):
@@ -78,4 +91,4 @@ class Int8Lstm(nn.Module):
             cell = (keep * cell).addcmul_(write, news, value=2).sub_(write)
             hidden = show * cell.tanh()
             outputs.append(hidden)
-        return torch.stack(outputs, dim=1), LstmState(hidden, cell)
+        return torch.stack(outputs, dim=1), [hidden, cell]

@@ -4,12 +4,18 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import forked
 import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+import nmtkit
+from nmtkit.configuring import parse_overrides
+
 DATA = Path(__file__).parent.parent / "data"
+STORED = Path(__file__).parent / "stored"
 COMMAND = [sys.executable, "-m", "nmtkit"]
 SMALL = ["--set", "model.width=64", "--set", "training.batch_size=512", "--set", "training.validations=2"]
 EXACT = ["--precision", "fp32", "--device", "cpu"]
@@ -19,10 +25,22 @@ settings.load_profile("quick")
 os.environ.pop("NMTKIT_MODEL", None)
 
 
-def run(*arguments, stdin="", status=0, **options):
+def run(*arguments, stdin="", status=0, cwd=None, env=None, before=None):
     """Run nmtkit, and give its standard output and error as text, with line endings untouched."""
     given = stdin.encode() if isinstance(stdin, str) else stdin
-    done = subprocess.run([*COMMAND, *map(str, arguments)], input=given, capture_output=True, timeout=200, **options)
+    if env:
+        command = [*COMMAND, *map(str, arguments)]
+        done = subprocess.run(command, input=given, capture_output=True, timeout=200, cwd=cwd, env=env)
+    else:
+        with TemporaryDirectory() as folder:
+            streams = [Path(folder, name) for name in ("in", "out", "error")]
+            streams[0].write_bytes(given)
+            process = forked.start(arguments, streams, cwd, before)
+            process.join(200)
+            process.kill()
+            done = subprocess.CompletedProcess(
+                arguments, process.exitcode, *(path.read_bytes() for path in streams[1:])
+            )
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
@@ -36,6 +54,12 @@ def refusal(*arguments, **options):
     assert done.stderr.startswith("Error: ")
     assert done.stderr.count("\n") == 1
     return done.stderr
+
+
+def train_here(prepared, out, *overrides, **options):
+    """A tiny run in this process."""
+    settings = parse_overrides(["model.width=16", "training.batch_size=512", *overrides])
+    return nmtkit.train(prepared, out, settings=settings, device="cpu", threads=1, precision="fp32", **options)
 
 
 def lines_of(text):
@@ -93,6 +117,4 @@ def model(made_once, prepared):
 
 @pytest.fixture(scope="session")
 def translator(model):
-    import nmtkit
-
     return nmtkit.load(model, precision="fp32", device="cpu")

@@ -10,7 +10,7 @@ from conftest import COMMAND, DATA, run, sample_files
 
 import nmtkit
 from nmtkit.cli.main import main
-from nmtkit.config import preset_names
+from nmtkit.configuring import preset_names
 
 SCORE = ["score", "--ref", DATA / "test.fr", DATA / "test.fr"]
 
@@ -59,6 +59,6 @@ def test_a_wheel_holds_every_module_and_preset(tmp_path):
     subprocess.run([sys.executable, "-m", "pip", "install", *options, tree], check=True)
     shipped, wanted = ({path.relative_to(top) for path in (top / "nmtkit").rglob("*")} for top in (installed, tree))
     assert shipped == wanted
-    assert len(list(installed.glob("nmtkit/presets/*.yaml"))) == len(preset_names()) == 3
+    assert len(list(installed.glob("nmtkit/presets/*.yaml"))) == len(preset_names()) > 0
     version = subprocess.check_output([installed / "bin/nmtkit", "--version"], env={"PYTHONPATH": installed}, text=True)
     assert version == f"nmtkit, version {nmtkit.__version__}\n"

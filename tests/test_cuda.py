@@ -3,7 +3,6 @@ import torch
 from conftest import SMALL, run, sample
 
 import nmtkit
-from nmtkit.metrics import corpus_score
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -20,4 +19,4 @@ def test_a_gpu_scores_as_a_cpu_does(model, translator, precision):
 def test_a_model_trained_on_a_gpu_translates_on_either_device(prepared, tmp_path, precision):
     run("train", "--data", prepared, "--steps", 300, *SMALL, "--device", "cuda", "--precision", precision, cwd=tmp_path)
     for device in "cpu", "cuda":
-        assert corpus_score(nmtkit.load(tmp_path / "model", device=device).translate(PAIRS[0]), [PAIRS[1]]).score > 50
+        assert nmtkit.score(nmtkit.load(tmp_path / "model", device=device).translate(PAIRS[0]), PAIRS[1]).score > 50

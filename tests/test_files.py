@@ -74,3 +74,14 @@ def test_unequal_files_give_both_counts(tmp_path, counts):
         (tmp_path / name).write_text("line\n" * count)
     with pytest.raises(NmtkitError, match="a has {} lines but .*b has {} lines".format(*counts)):
         list(aligned_lines(TextFile(tmp_path / "a"), TextFile(tmp_path / "b")))
+
+
+def test_blank_lines_at_the_end_are_no_difference_in_length():
+    assert list(aligned_lines(["a", ""], ["b", "", " ", ""])) == [("a", "b"), ("", "")]
+
+
+def test_an_endless_line_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "MAX_LINE_CHARACTERS", 100_000)
+    (tmp_path / "text").write_text("short\n" + "x" * 300_000)
+    with pytest.raises(NmtkitError, match="line 2: over 100,000 characters"):
+        list(TextFile(tmp_path / "text"))

@@ -5,18 +5,20 @@ import copy
 import numpy as np
 import pytest
 import torch
+from networks import CPU, SOURCES, network
 from torch.nn import functional
 
-from nmtkit.config import resolve_config
+from nmtkit.configuring import resolve_config
 from nmtkit.hardware import Hardware, Workers
 from nmtkit.interface import padded, previous_tokens
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.text.vocabulary import PAD
+from nmtkit.text.vocabulary import PAD, START
 from nmtkit.training.learner import Learner
 from nmtkit.training.loss import chunked_cross_entropy
-from nmtkit.training.optimizers import orthogonalize
+from nmtkit.training.optimizers import orthogonalize, rule_for
 from nmtkit.training.sampling import VocabularySampler
-from nmtkit.training.schedule import dropout_rate, rate_factor
+from nmtkit.training.schedule import Rates, chance_of_truth, dropout_rate, rate_factor
+from nmtkit.training.scheduled_sampling import with_own_tokens
 
 PAIRS = [([4, 5, 6], [7, 8]), ([9], [4, 5, 6, 7]), ([5, 5], [9, 9, 4]), ([8, 7, 6, 5], [4]), ([4], [6, 6])]
 
@@ -56,7 +58,7 @@ def test_steps_on_any_workers_equal_the_papers_plain_sgd(threads, clip):
         (loss / len(PAIRS)).backward()
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), clip)
         optimizer.step()
-        assert ours.step(PAIRS, 1, 0, [step]) == pytest.approx(loss.item(), rel=1e-5)
+        assert ours.step(PAIRS, Rates(1), [step]).item() == pytest.approx(loss.item(), rel=1e-5)
     torch.testing.assert_close(ours.weights, dict(theirs.state_dict()))
 
 
@@ -64,7 +66,7 @@ def test_steps_on_any_workers_equal_the_papers_plain_sgd(threads, clip):
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_a_batch_can_be_learnt(optimizer, precision):
     student = learner("default", f"training.optimizer={optimizer}", threads=2, precision=precision)
-    losses = [student.step(PAIRS, 3, 0.1, [step]) for step in range(40)]
+    losses = [student.step(PAIRS, Rates(3, 0.1), [step]) for step in range(40)]
     assert losses[-1] < losses[0] / 2
     assert {weight.dtype for weight in student.weights.values()} == {torch.float32}
 
@@ -79,9 +81,9 @@ def test_a_sample_of_the_vocabulary_holds_the_targets_and_is_unbiased(size):
 
 
 def test_a_sampled_softmax_estimates_the_full_loss():
-    full = learner("default", vocabulary=2000).step(PAIRS, 0, 0, [0])
+    full = learner("default", vocabulary=2000).step(PAIRS, Rates(0), [0]).item()
     sampled = learner("default", vocabulary=2000, sampler=VocabularySampler(np.arange(2000), 200))
-    losses = [sampled.step(PAIRS, 0, 0, [seed]) for seed in range(40)]
+    losses = [sampled.step(PAIRS, Rates(0), [seed]).item() for seed in range(40)]
     assert len(set(losses)) == 40
     assert np.mean(losses) == pytest.approx(full, rel=0.005)
 
@@ -90,7 +92,7 @@ def test_a_non_finite_gradient_changes_nothing():
     student = learner("default")
     student.weights["output_bias"][5] = torch.inf
     before = copy.deepcopy(student.state())
-    assert student.step(PAIRS, 1, 0, [0]) is None
+    assert student.step(PAIRS, Rates(1), [0]).isnan()
     torch.testing.assert_close(student.state(), before)
 
 
@@ -126,3 +128,67 @@ def test_the_linear_schedule_warms_up_holds_and_falls_to_zero():
 def test_dropout_can_come_in_gradually(ramp, rates):
     config = resolve_config(overrides=["training.dropout=0.2", f"training.dropout_ramp_epochs={ramp}"]).training
     assert [dropout_rate(config, epochs) for epochs in (0, 2, 9)] == pytest.approx(rates)
+
+
+@pytest.mark.parametrize(
+    ("name", "theirs", "constants"),
+    [
+        ("adam", torch.optim.Adam, {"betas": (0.9, 0.98)}),
+        ("adamw", torch.optim.AdamW, {"betas": (0.9, 0.98)}),
+        ("adadelta", torch.optim.Adadelta, {"rho": 0.95, "eps": 1e-6}),
+    ],
+)
+def test_an_update_rule_equals_torchs_optimiser(name, theirs, constants):
+    overrides = [f"training.optimizer={name}", "training.learning_rate=0.5", "training.weight_decay=0.1"]
+    torch.manual_seed(0)
+    weight = torch.randn(3, 4)
+    twin = weight.clone()
+    rule = rule_for("matrix", weight, resolve_config(overrides=overrides).training)
+    optimizer = theirs([twin], lr=0.5, weight_decay=0.1, **constants)
+    for gradient in torch.randn(5, 3, 4):
+        twin.grad = gradient.clone()
+        optimizer.step()
+        rule.update(gradient, 1)
+    torch.testing.assert_close(weight, twin)
+
+
+def test_averaged_weights_are_the_mean_since_averaging_started():
+    student, history = learner("default", "training.average_from=0.5"), []
+    for step in range(6):
+        student.step(PAIRS, Rates(1, averaging=step >= 3), [step])
+        history.append(student.weights["output_bias"].clone())
+        torch.testing.assert_close(student.result.output_bias, torch.stack(history[min(step, 3) :]).mean(dim=0))
+
+
+@pytest.mark.parametrize(
+    ("kind", "chances"),
+    [
+        ("always", [1, 1, 1]),
+        ("never", [0, 0, 0]),
+        ("linear", [1, 0.6, 0.2]),
+        ("exponential", [1, 0.2**0.5, 0.2]),
+        ("inverse_sigmoid", [100 / 101, 100 / 120, 0.2]),
+    ],
+)
+def test_teacher_forcing_decays_to_its_final_chance(kind, chances):
+    overrides = [f"training.teacher_forcing={kind}", "training.final_teacher_forcing=0.2"]
+    config = resolve_config(overrides=overrides).training
+    assert [chance_of_truth(config, progress) for progress in (0, 0.5, 1)] == pytest.approx(chances)
+
+
+@pytest.mark.parametrize("truth", [0, 0.7])
+def test_scheduled_sampling_draws_each_token_from_the_network_given_the_mixed_prefix(truth):
+    model, source = network(), padded(SOURCES[:1] * 20_000, CPU)
+    true = torch.tensor([[START, 4, 5]]).expand(len(source), -1)
+    mixed = with_own_tokens(model, true, *model.start(source), truth, seed=1)
+    own = model.advance(mixed[:, :-1], *model.start(source)).log_probs.exp()  # [B, 2, V]
+    expected = truth * functional.one_hot(true[:, 1:], 12) + (1 - truth) * own
+    assert (mixed[:, 0] == START).all()
+    torch.testing.assert_close(
+        functional.one_hot(mixed[:, 1:], 12).float().mean(0), expected.mean(0), atol=0.01, rtol=0
+    )
+
+
+def test_free_running_changes_the_loss():
+    losses = [learner("default").step(PAIRS, Rates(1, truth=truth), [0]) for truth in (1, 0, 0)]
+    assert losses[0] != losses[1] == losses[2]

@@ -9,7 +9,6 @@ from sacremoses import MosesTokenizer
 import nmtkit
 from nmtkit.corpus.prepared import PreparedData
 from nmtkit.files import TextFile
-from nmtkit.metrics import corpus_score
 from nmtkit.nbest.rows import format_row, read_rows
 
 SOURCES, TARGETS = sample("test.en", 2), sample("test.fr", 2)
@@ -75,7 +74,7 @@ def test_a_swapped_right_to_left_model_translates_and_rescores(tmp_path):
     run("train", "--steps", 200, *SMALL, *EXACT, cwd=tmp_path)
     backwards = nmtkit.load(tmp_path / "model", precision="fp32", device="cpu")
     english, french = sample("test.en", 20), sample("test.fr", 20)
-    assert corpus_score(backwards.translate(french), [english]).score > 50
+    assert nmtkit.score(backwards.translate(french), english).score > 50
     assert backwards.codec.target.decode(PreparedData.load(tmp_path / "prepared").target[0][:1]) == "."
     found = [best[0] for best in backwards.nbest(french, 1)]
     forced = backwards.score(french, [each.text for each in found])

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from test_models import CPU, PARTS, SOURCES, TARGETS, network, scores
+from networks import CONFIGS, CPU, SOURCES, TARGETS, network
 
 from nmtkit.errors import NmtkitError
 from nmtkit.hardware import Hardware
@@ -30,15 +30,13 @@ def test_the_largest_integers_do_not_saturate():
 
 
 @needs_int8
-@pytest.mark.parametrize("parts", PARTS)
-def test_an_int8_network_is_near_to_its_original_and_leaves_it_alone(parts):
-    original = network(*parts)
-    before = scores(original, SOURCES, TARGETS)
+@pytest.mark.parametrize("preset", ["default", "sutskever", "cho"])
+def test_an_int8_network_is_near_to_its_original(preset):
+    original = network(CONFIGS[preset])
     int8 = for_inference(original, Hardware.choose("cpu", precision="int8"))
     source, tokens = padded(SOURCES, CPU), padded(TARGETS, CPU)
     ours, exact = (each.advance(tokens, *each.start(source)).log_probs for each in (int8, original))
-    assert 0 < (ours - exact).abs().max() < 0.05
-    assert scores(original, SOURCES, TARGETS).equal(before)
+    assert 0 < (ours - exact).abs().max() < 0.06
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,9 @@ def test_only_force_replaces_and_only_what_nmtkit_made(tmp_path):
     write(out / "notes.txt", ["mine"])
     everything = contents(tmp_path)
     assert "notes.txt" in refusal(*command, "--out", out, "--force")
-    assert "not a prepared folder" in refusal(*command, "--out", tmp_path, "--force")
+    assert "c.en is an input" in refusal(*command, "--out", tmp_path, "--force")
+    elsewhere = "preprocess", "--train", *sample_files("valid")
+    assert "not a prepared folder" in refusal(*elsewhere, "--out", tmp_path, "--force")
     assert contents(tmp_path) == everything
 
 

@@ -35,7 +35,8 @@ class Table:
             words = tuple(history[row, 1 : state.size(1) + position + 1].tolist())
             for token, probability in self.probabilities(source, words).items():
                 table[row, position, token] = probability
-        return Step(table.log(), history)
+        # It looks at the source's first token for an A, and at its second for a B.
+        return Step(table.log(), history, torch.stack([tokens == A, tokens == B], dim=2) * 0.3 + 0.1)
 
 
 def random_table(source, words):
@@ -124,3 +125,17 @@ def test_the_best_continuations_are_those_of_a_plain_topk(vocabulary, count, see
     real = best.isfinite()
     assert best[real].equal(expected[expected.isfinite()])
     assert best[real].equal(grid[alive][parents[real], tokens[real]] + totals[alive][parents[real]])
+
+
+@pytest.mark.parametrize("source", range(1, 6))
+def test_gnmts_penalties_rank_as_in_the_paper(source):
+    def score(words):
+        log_prob = sum(math.log(random_table(source, words[:at])[token]) for at, token in enumerate([*words, END]))
+        attention = [0.1 * (len(words) + 1) + 0.3 * words.count(word) for word in (A, B)]
+        return log_prob / ((5 + len(words) + 1) / 6) ** 0.6 + 2 * sum(math.log(min(each, 1)) for each in attention)
+
+    everything = sorted((words for size in range(5) for words in product((A, B), repeat=size)), key=score)[::-1]
+    options = Search(48, 4, length_penalty=0.6, length_offset=5, coverage_penalty=2, banned=BANNED)
+    found = beam_search(Table(random_table), torch.tensor([[source, A]]), [4], options)[0][:4]
+    assert [tuple(hypothesis.tokens) for hypothesis in found] == everything[:4]
+    assert [hypothesis.score for hypothesis in found] == pytest.approx(list(map(score, everything[:4])), abs=1e-4)

@@ -5,16 +5,16 @@ import pytest
 import yaml
 from conftest import run
 
-from nmtkit.config import resolve_config
+from nmtkit.configuring import resolve_config
 from nmtkit.corpus.sequences import Sequences
 from nmtkit.hardware import Hardware
 from nmtkit.training.sizing import choose_settings
 
 
-def chosen(pairs, *overrides, cores=2, precision="fp32"):
+def chosen(pairs, *overrides, cores=2, precision="fp32", vocabulary=10_000):
     target = Sequences(np.broadcast_to(4, 20 * pairs), 20 * np.arange(pairs + 1))
     config = resolve_config(overrides=overrides)
-    return config.with_choices(choose_settings(config, target, Hardware.choose("cpu", cores, precision)))
+    return config.with_choices(choose_settings(config, target, vocabulary, Hardware.choose("cpu", cores, precision)))
 
 
 @pytest.mark.parametrize(
@@ -44,6 +44,13 @@ def test_what_the_user_sets_stays_and_the_rest_fits_it():
     assert (config.model.width, config.training.batch_size, config.training.muon_learning_rate) == (512, 4096, 0.0025)
     assert chosen(30_000, "budget.seconds=60", "model.heads=6").model.width == 132
     assert chosen(30_000, "budget.epochs=10", "training.batch_unit=sentences").training.batch_size == 98
+
+
+@pytest.mark.parametrize(
+    ("seconds", "vocabulary", "size"), [(100, 3500, 512), (100, 500, None), (600, 3500, None), (600, 14_000, 1536)]
+)
+def test_a_longer_run_scores_more_of_the_vocabulary(seconds, vocabulary, size):
+    assert chosen(30_000, f"budget.seconds={seconds}", vocabulary=vocabulary).training.softmax_sample == size
 
 
 def test_a_smaller_corpus_gets_more_weight_decay():

@@ -12,10 +12,11 @@ from subword_nmt.apply_bpe import BPE
 from subword_nmt.learn_bpe import learn_bpe as their_learn_bpe
 
 from nmtkit.text.bpe import Bpe
-from nmtkit.text.codec import Side
+from nmtkit.text.codec import Codec, Side, TextSettings
+from nmtkit.text.copying import Copier
 from nmtkit.text.languages import language_of
 from nmtkit.text.merges import learn_bpe
-from nmtkit.text.sentences import encode_in_parts
+from nmtkit.text.sentences import read_line, split_sentences
 from nmtkit.text.tokenizer import JOINER, Tokenizer, detokenize
 from nmtkit.text.vocabulary import SPECIALS, Vocabulary
 
@@ -122,12 +123,33 @@ def test_languages_come_from_suffixes(name, language):
     assert language_of(name) == language
 
 
-def test_a_long_line_is_cut_at_sentence_ends_and_loses_nothing():
-    sentences = ["Mr. Smith runs.", 'He says "Stop!"', "Why? he asks.", "No"]
-    side = side_for(Tokenizer("en"), sentences * 5)
-    line = " ".join(sentences)
-    assert [side.decode(part) for part in encode_in_parts(line, side, 100)] == [line]
-    assert [side.decode(part) for part in encode_in_parts(line, side, 8)] == sentences
-    parts = encode_in_parts(f"{line} {'sh' * 5000}", side, 3)
-    assert max(map(len, parts)) == 3
-    assert [index for part in parts for index in part] == side.encode(f"{line} {'sh' * 5000}")
+@pytest.mark.parametrize(
+    ("language", "sentences"),
+    [
+        ("en", ["Mr. Smith runs.", 'He says "Stop!"', "Why? he asks.", "(See No. 5 in the U.S. Code...)", "No"]),
+        ("en", ["1. J. Doe paid 3.50 at 5 p.m. today.", "“Really?!”", "Yes."]),
+        ("fr", ["Il a dit : « Non ! »", "« Pourquoi ? » demande M. Dupont.", "Été."]),
+        ("de", ["Am 3. Mai kam Dr. Meier.", "Gut."]),
+    ],
+)
+def test_a_paragraph_is_cut_at_sentence_ends(language, sentences):
+    assert split_sentences("  ".join(sentences), Tokenizer(language)) == sentences
+
+
+def test_sentences_without_spaces_or_capitals_are_cut_too():
+    assert split_sentences("他说：「好！」我们走。再见", Tokenizer("zh")) == ["他说：「好！」", "我们走。", "再见"]
+    assert split_sentences("it runs . it sleeps .", Tokenizer("en", True), capitals=False) == [
+        "it runs .",
+        "it sleeps .",
+    ]
+
+
+@given(st.text() | st.lists(FRAGMENTS, max_size=30).map("".join), st.integers(1, 9))
+def test_cutting_a_line_to_any_limit_loses_nothing(line, limit):
+    side = side_for(Tokenizer("en"), [line] * 5, merges=10)
+    codec = Codec(TextSettings("en", "en", max_length=limit), side.bpe, side.vocabulary, side.vocabulary)
+    parts = list(read_line(line, codec, Copier(codec)))
+    assert all(0 < len(part.ids) <= limit and part.word_of[-1] < len(part.words) for part in parts)
+    assert "".join(side.decode(part.ids) for part in parts).replace(" ", "") == side.decode(side.encode(line)).replace(
+        " ", ""
+    )

@@ -3,26 +3,19 @@ import shutil
 import signal
 import subprocess
 import time
-from threading import Event
 
 import pytest
-from conftest import COMMAND, DATA, EXACT, SMALL, contents, refusal, run, sample, sample_files, write
+import torch
+from conftest import COMMAND, DATA, EXACT, SMALL, contents, refusal, run, sample, sample_files, train_here, write
 
 import nmtkit
-from nmtkit.config import Budget, preset_names, resolve_config
-from nmtkit.hardware import Hardware
+from nmtkit.config import Budget
+from nmtkit.configuring import resolve_config
 from nmtkit.training import learner, validation
-from nmtkit.training.run import train
 
 
 def record(folder, member=1):
     return json.loads((folder / f"member-{member}.json").read_text())
-
-
-def train_here(prepared, out, *overrides):
-    config = resolve_config(overrides=["model.width=16", "training.batch_size=512", *overrides])
-    hardware = Hardware.choose("cpu", 1, "fp32")
-    return train(prepared, out, config, hardware, force=False, started=time.monotonic(), on_step=id, stop=Event())
 
 
 def test_members_differ_and_learn(model):
@@ -44,7 +37,9 @@ def test_validation_bleu_equals_translate_and_score(prepared, tmp_path, precisio
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(prepared, tmp_path):
-    command = ["train", "--data", str(prepared), "--steps", "200", "--set", "training.dropout=0.2", *SMALL, *EXACT]
+    command = ["train", "--data", str(prepared), "--steps", "200", *SMALL, *EXACT]
+    for setting in "dropout=0.2", "average_from=0.25", "teacher_forcing=linear":
+        command += ["--set", f"training.{setting}"]
     run(*command, "--out", tmp_path / "unbroken")
     broken = tmp_path / "broken"
     with subprocess.Popen([*COMMAND, *command, "--out", broken], stderr=subprocess.PIPE, text=True) as process:
@@ -89,22 +84,26 @@ def test_the_best_weights_are_kept_not_the_last(prepared, tmp_path, monkeypatch)
     bleus, snapshots = iter([10.0, 30.0, 20.0]), []
 
     def measure(_validator, translator, *_):
-        snapshots.append(translator.model.output_bias.tolist())
+        snapshots.append(translator.engine.model.output_bias.tolist())
         return 1.0, next(bleus), 150
 
     monkeypatch.setattr(validation.Validator, "measure", measure)
     train_here(prepared, tmp_path / "model", "budget.steps=6", "training.validations=3")
-    assert nmtkit.load(tmp_path / "model", precision="fp32").model.output_bias.tolist() == snapshots[1] != snapshots[2]
+    assert (
+        nmtkit.load(tmp_path / "model", precision="fp32").engine.model.output_bias.tolist()
+        == snapshots[1]
+        != snapshots[2]
+    )
 
 
 def test_a_time_budget_is_shared_and_the_schedule_fitted_to_it(prepared, tmp_path, monkeypatch):
     """On a clock that moves only when a step or a validation is done."""
     now, factors = [0.0], []
 
-    def step(_learner, _pairs, factor, *_):
+    def step(_learner, _pairs, rates, *_):
         now[0] += 0.25
-        factors.append(factor)
-        return 1.0
+        factors.append(rates.learning)
+        return torch.ones(())
 
     def measure(*_):
         now[0] += 3
@@ -131,7 +130,7 @@ def test_validation_that_would_overrun_covers_a_sample(translator):
 
 @pytest.mark.parametrize(("steps", "validations"), [(100, 1), (20_000, 10)])
 def test_a_longer_run_affords_more_validations(prepared, tmp_path, monkeypatch, steps, validations):
-    monkeypatch.setattr(learner.Learner, "step", lambda *_: 1.0)
+    monkeypatch.setattr(learner.Learner, "step", lambda *_: torch.ones(()))
     monkeypatch.setattr(validation.Validator, "measure", lambda *_: (1.0, 1.0, 150))
     (result,) = train_here(prepared, tmp_path / "model", f"budget.steps={steps}")
     assert [each.step for each in result.validations] == list(range(0, steps + 1, steps // validations))[1:]
@@ -151,12 +150,6 @@ def test_settings_apply_in_order(tmp_path):
     assert config.budget == Budget(steps=5)
 
 
-@pytest.mark.parametrize("preset", preset_names())
-def test_a_stored_configuration_reproduces_the_run_over_any_preset(tmp_path, preset):
-    config = resolve_config("sutskever-small", overrides=["seed=7"])
-    assert resolve_config(preset, str(write(tmp_path / "config.yaml", [config.to_yaml()]))) == config
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -166,8 +159,9 @@ def test_a_stored_configuration_reproduces_the_run_over_any_preset(tmp_path, pre
         (["--set", "training.dropout=2"], "training.dropout=2"),
         (["--set", "training.learning_rate=.nan"], "finite"),
         (["--set", "model.heads=7"], "multiple of heads"),
-        (["--preset", "tiny"], "default, sutskever, sutskever-small"),
+        (["--preset", "tiny"], "unknown preset 'tiny'"),
         (["--config", "broken.yaml"], "broken.yaml, line 2"),
+        (["--set", "training={a: 1, a: 2}"], "a is given twice"),
         (["--data", "."], "not a prepared folder"),
         (["--device", "cuda:99"], "no device cuda:99"),
     ],

@@ -3,10 +3,9 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import COMMAND, DATA, EXACT, as_text, lines_of, refusal, run, sample, write
+from conftest import COMMAND, DATA, EXACT, STORED, as_text, lines_of, refusal, run, sample, train_here, write
 
 import nmtkit
-from nmtkit.metrics import corpus_score
 
 SOURCES = sample("test.en", 40)
 
@@ -20,17 +19,42 @@ def test_it_translates_raw_text_as_the_api_does(model, translator):
     }
     done = run("translate", DATA / "test.en", "--quiet", *EXACT, env=ascii_locale)
     assert lines_of(done.stdout) == translator.translate(sample("test.en"))
-    assert corpus_score(lines_of(done.stdout), [sample("test.fr")]).score > 60
+    assert nmtkit.score(lines_of(done.stdout), sample("test.fr")).score > 60
     assert done.stderr == ""
 
 
 def test_one_line_out_for_each_line_in(model, translator):
-    odd = ["", "a\rb\x0cc\x85d\u2028e", " \t", "Привет 😀", "</s>", "<unk> ||| @@ ￭", "\u200b", "x" * 3000]
+    odd = [
+        "",
+        "a\rb\x0cc\x85d\u2028e",
+        " \t",
+        "Привет 😀",
+        "</s>",
+        "<unk> ||| @@ ￭",
+        "\u200b",
+        "x" * 3000,
+        "ж" * 100_000,
+    ]
     saved = "\r\n".join([SOURCES[0], *odd, SOURCES[1]]).encode("utf-8-sig")
     first, *middle, last = lines_of(run("translate", "--model", model, *EXACT, stdin=saved).stdout)
     assert [first, last] == translator.translate(SOURCES[:2])
     assert [bool(line.strip()) for line in middle] == [bool(line.strip()) for line in odd]
     assert "<unk>" not in "".join(middle)
+
+
+def test_a_script_without_spaces_comes_back_without_them(tmp_path):
+    words = {"dog": "狗", "cat": "猫", "queen": "女王", "doctor": "医生", "student": "学生"}
+    pairs = [(f"The {a} sees the {b}.", f"{words[a]}看见了{words[b]}。") for a in words for b in words]
+    files = write(tmp_path / "c.en", [a for a, _ in pairs]), write(tmp_path / "c.zh", [b for _, b in pairs])
+    for direction in 1, -1:
+        nmtkit.prepare(files[::direction], valid=files[::direction], out=tmp_path / "prepared", force=True)
+        train_here(tmp_path / "prepared", tmp_path / "model", "budget.steps=100", "model.width=32", force=True)
+        source, target = (" ".join([pairs[1][0], pairs[7][0]]), pairs[1][1] + pairs[7][1])[::direction]
+        assert nmtkit.load(tmp_path / "model").translate([source]) == [target]
+
+
+def test_escape_codes_are_data(model):
+    assert "\x1b" in run("translate", "--model", model, stdin="The \x1b[32mdog\x1b[0m runs.\n").stdout
 
 
 def test_no_input_gives_no_output(model):
@@ -72,6 +96,7 @@ def test_max_length_bounds_every_translation(translator):
 
 
 def test_a_document_on_one_line_is_translated_sentence_by_sentence(translator):
+    assert translator.translate([" ".join(SOURCES[:2])]) == [" ".join(translator.translate(SOURCES[:2]))]
     assert translator.translate([" ".join(SOURCES)]) == [" ".join(translator.translate(SOURCES))]
     assert len({translation.text for translation in translator.nbest([" ".join(SOURCES)], 3)[0]}) == 3
 
@@ -80,7 +105,7 @@ def test_a_document_on_one_line_is_translated_sentence_by_sentence(translator):
 def test_lower_precision_changes_little(model, translator, precision):
     pairs, lower = (SOURCES, sample("test.fr", 40)), nmtkit.load(model, precision=precision)
     assert lower.score(*pairs) == pytest.approx(translator.score(*pairs), abs=0.25)
-    assert corpus_score(lower.translate(SOURCES), [translator.translate(SOURCES, prune=0)]).score > 95
+    assert nmtkit.score(lower.translate(SOURCES), translator.translate(SOURCES, prune=0)).score > 95
 
 
 def test_repeated_folders_form_one_ensemble(model, translator, tmp_path):
@@ -90,33 +115,12 @@ def test_repeated_folders_form_one_ensemble(model, translator, tmp_path):
     assert nmtkit.load(halves[0], precision="fp32").score(*pairs) != pytest.approx(translator.score(*pairs), abs=0.01)
 
 
-def test_vocabularies_of_one_size_but_other_contents_do_not_mix(model, tmp_path):
+def test_vocabularies_of_one_size_but_other_contents_do_not_mix(tmp_path):
+    model = STORED / "format-1/plain"  # which has no checksums, and so can be edited
     other = shutil.copytree(model, tmp_path / "other")
     *rest, second_last, last = lines_of((other / "target.vocab").read_text("utf-8"))
     write(other / "target.vocab", [*rest, last, second_last])
     assert "different target vocabularies" in refusal("translate", "--model", model, "--model", other, stdin="A dog.\n")
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "message"),
-    [
-        ("manifest.json", None, "not a model folder"),
-        ("manifest.json", b'{"kind": "prepared", "format_version": 1}', "is a prepared folder"),
-        ("manifest.json", b'{"kind": "model", "format_version": 99}', "Upgrade nmtkit"),
-        ("member-2.safetensors", b"cut short", "member-2.safetensors is missing or damaged"),
-        ("member-2.safetensors", None, "member-2.safetensors is missing or damaged"),
-        ("source.vocab", b"a\n", "damaged"),
-        ("bpe.codes", None, "bpe.codes"),
-        ("text.json", b"{", "text.json is missing or damaged"),
-    ],
-)
-def test_a_damaged_model_is_named(model, tmp_path, name, content, message):
-    copy = shutil.copytree(model, tmp_path / "model")
-    (copy / name).unlink()
-    if content:
-        (copy / name).write_bytes(content)
-    with pytest.raises(nmtkit.NmtkitError, match=message):
-        nmtkit.load(copy)
 
 
 def test_the_api_refuses_misuse(translator):

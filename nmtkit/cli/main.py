@@ -3,11 +3,18 @@
 import os
 import signal
 import sys
+from difflib import get_close_matches
+from typing import NoReturn
 
 import click
 
 from nmtkit import __version__
+from nmtkit.api import our_errors
+from nmtkit.cli.embed import embed
+from nmtkit.cli.info import info
+from nmtkit.cli.plot import plot
 from nmtkit.cli.preprocess import preprocess
+from nmtkit.cli.presets import presets
 from nmtkit.cli.process import tune_process
 from nmtkit.cli.rerank import rerank
 from nmtkit.cli.rescore import rescore
@@ -29,26 +36,46 @@ class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # in the order of the job
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in self.commands and not args[0].startswith("-") and not ctx.resilient_parsing:
+            nearest = get_close_matches(args[0], self.commands, n=1, cutoff=0)[0]
+            raise click.UsageError(f"No such command {args[0]!r}. The nearest is {nearest!r}.", ctx)
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            with our_errors():
+                return super().invoke(ctx)
         except NmtkitError as error:
             raise click.ClickException(str(error)) from None
         except BrokenPipeError:  # the reader has had enough, as with `| head -1`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(0)
-        except OSError as error:
-            place = f"{error.filename}: " if error.filename else ""
-            raise click.ClickException(
-                f"{place}{error.strerror or error}. Check the path and the free space."
-            ) from None
         except KeyboardInterrupt:
-            sys.exit(128 + signal.SIGINT)
+            _end_now(signal.SIGINT)
+        except Terminated:
+            _end_now(signal.SIGTERM)
+
+
+class Terminated(BaseException):
+    """SIGTERM, raised so that unfinished folders are cleared away."""
+
+
+def _terminate(_number: int, _frame: object) -> NoReturn:
+    raise Terminated
+
+
+def _end_now(number: int) -> NoReturn:
+    """Python's own exit would wait for the workers' batches."""
+    sys.stderr.flush()
+    os._exit(128 + number)
 
 
 @click.group(
     cls=Commands,
-    commands=[preprocess, train, translate, rescore, tune, rerank, score],
+    commands=[preprocess, train, translate, rescore, tune, rerank, score, plot, info, presets, embed],
     epilog=EXAMPLE,
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
@@ -56,3 +83,4 @@ class Commands(click.Group):
 def main() -> None:
     """Neural machine translation with LSTM ensembles. The commands exchange files."""
     tune_process()
+    signal.signal(signal.SIGTERM, _terminate)

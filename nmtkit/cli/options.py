@@ -67,11 +67,13 @@ text_options = _together(
     quiet_option,
 )
 
+threads_option = click.option("--threads", type=POSITIVE, help="Cores to use in total.  [default: all]")
+
 
 def hardware_options(*precisions: str) -> Callable[[Command], Command]:
     return _together(
         click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Auto takes a GPU if there is one."),
-        click.option("--threads", type=POSITIVE, help="Cores to use in total.  [default: all]"),
+        threads_option,
         click.option(
             "--precision",
             type=click.Choice(["auto", *precisions]),
@@ -81,17 +83,22 @@ def hardware_options(*precisions: str) -> Callable[[Command], Command]:
     )
 
 
-model_options = _together(
-    click.option(
-        "--model",
-        "models",
-        type=click.Path(),
-        multiple=True,
-        default=["model"],
-        envvar="NMTKIT_MODEL",
-        show_envvar=True,
-        metavar="DIR",
-        help="Model folder. Repeat it to ensemble folders.",
-    ),
-    hardware_options("fp32", "bf16", "int8"),
+def complete_preset(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from nmtkit.configuring import preset_names
+
+    return [name for name in preset_names() if name.startswith(typed)]
+
+
+model_folders_option = click.option(
+    "--model",
+    "models",
+    type=click.Path(),
+    multiple=True,
+    default=["model"],
+    envvar="NMTKIT_MODEL",
+    show_envvar=True,
+    metavar="DIR",
+    help="Model folder. Repeat it to ensemble folders.",
 )
+
+model_options = _together(model_folders_option, hardware_options("fp32", "bf16", "int8"))

@@ -1,31 +1,45 @@
 from pathlib import Path
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from nmtkit.cli.options import POSITIVE, Number, text_options
+import nmtkit
+from nmtkit.cli.options import POSITIVE, Number, text_options, threads_option
 from nmtkit.cli.streams import log
 
 EXAMPLE = """\b
 Example:
   nmtkit preprocess --train train.en train.fr --valid val.en val.fr
+  nmtkit preprocess --train-bitext memory.tmx --langs en fr
 """
-PAPER_VOCABULARY_SIZES = 160_000, 80_000
+FIXED_BY_LIKE = "bpe_merges", "vocab_size", "reverse_source", "reverse_target", "tokenized", "lowercase"
 
 
 @click.command(epilog=EXAMPLE)
-@click.option(
-    "--train", nargs=2, multiple=True, required=True, metavar="SRC TGT", help="Line-aligned files. May repeat."
-)
+@click.option("--train", nargs=2, multiple=True, metavar="SRC TGT", help="Line-aligned files. May repeat.")
 @click.option("--valid", nargs=2, metavar="SRC TGT", help="Validation files.  [default: a sample held out of training]")
-@click.option("--langs", nargs=2, metavar="SRC TGT", help="Language codes.  [default: the files' suffixes]")
+@click.option(
+    "--train-bitext",
+    multiple=True,
+    metavar="FILE",
+    help="Both sides in TSV, CSV, JSON Lines, TMX or WMT XML. May repeat.",
+)
+@click.option("--valid-bitext", metavar="FILE", help="The same, for validation.")
+@click.option("--columns", nargs=2, metavar="A B", help="A bitext's source and target: names, or numbers from 1.")
+@click.option("--langs", nargs=2, metavar="SRC TGT", help="Language codes.  [default: as the files show them]")
 @click.option("--out", type=Path, default="prepared", metavar="DIR", help="Folder to write.")
+@click.option(
+    "--like", type=Path, metavar="DIR", help="Reuse this model's or prepared folder's vocabularies and settings."
+)
 @click.option("--bpe-merges", type=click.IntRange(min=0), help="0 keeps whole words.  [default: from the corpus size]")
 @click.option(
     "--vocab-size",
     nargs=2,
     type=click.IntRange(min=5),
+    default=(160_000, 80_000),
     metavar="SRC TGT",
-    help="With --bpe-merges 0, the most words on each side.  [default: 160000 80000]",
+    help="With --bpe-merges 0, the most words on each side.",
 )
 @click.option("--reverse-source/--no-reverse-source", default=True, help="Later commands follow this by themselves.")
 @click.option("--reverse-target", is_flag=True, help="For a right-to-left model. Its output is in normal order.")
@@ -35,54 +49,62 @@ PAPER_VOCABULARY_SIZES = 160_000, 80_000
 @click.option(
     "--max-ratio", type=Number(min=1), default=3.0, help="Drop pairs whose lengths differ by a greater factor."
 )
+@click.option("--keep-duplicates", is_flag=True, help="Keep a pair as often as it occurs.")
 @click.option("--seed", type=click.IntRange(min=0), default=1, help="Chooses the held-out sample.")
 @click.option("--force", is_flag=True, help="Replace an existing prepared folder.")
+@threads_option
 @text_options
+@click.pass_context
 def preprocess(
+    context: click.Context,
+    /,
     train: tuple[tuple[str, str], ...],
     valid: tuple[str, str] | None,
-    langs: tuple[str, str] | None,
+    train_bitext: tuple[str, ...],
+    valid_bitext: str | None,
+    columns: tuple[str, str] | None,
     out: Path,
-    bpe_merges: int | None,
-    vocab_size: tuple[int, int] | None,
-    reverse_source: bool,
-    reverse_target: bool,
-    tokenized: bool,
-    lowercase: bool,
-    max_length: int,
-    max_ratio: float,
-    seed: int,
     force: bool,
+    threads: int | None,
     encoding: str,
+    **recipe: Any,
 ) -> None:
     """Tokenise, segment and clean parallel text for training."""
-    from nmtkit.corpus import preprocess as library
-    from nmtkit.files import TextFile
-    from nmtkit.text.codec import TextSettings
-    from nmtkit.text.languages import base_language, language_of
+    from nmtkit.cli.progress import showing_progress
 
-    if vocab_size and bpe_merges != 0:
-        raise click.UsageError("--vocab-size caps whole words, so it needs --bpe-merges 0.")
-    source, target = map(base_language, langs) if langs else map(language_of, train[0])
-    if not tokenized and None in (source, target):
-        log.info("the file names show no languages, so generic token rules apply (see --langs)")
-    report = library.preprocess(
-        [(TextFile(first, encoding), TextFile(second, encoding)) for first, second in train],
-        (TextFile(valid[0], encoding), TextFile(valid[1], encoding)) if valid else None,
-        out,
-        TextSettings(source, target, tokenized, lowercase, bpe_merges != 0, reverse_source, reverse_target, max_length),
-        merges=bpe_merges,
-        vocabulary_sizes=vocab_size or PAPER_VOCABULARY_SIZES,
-        max_ratio=max_ratio,
-        seed=seed,
-        force=force,
-    )
+    given = {name for name in recipe if context.get_parameter_source(name) != ParameterSource.DEFAULT}
+    mistakes = {
+        "Give the training text, with --train or --train-bitext.": not (train or train_bitext),
+        "Give --valid or --valid-bitext, not both.": valid and valid_bitext,
+        "--columns is for --train-bitext and --valid-bitext.": columns and not (train_bitext or valid_bitext),
+        "--vocab-size caps whole words, so it needs --bpe-merges 0.": "vocab_size" in given
+        and recipe["bpe_merges"] != 0,
+        "--like fixes the vocabularies and how text is read. Leave out the options for those.": (
+            recipe["like"] and given & {*FIXED_BY_LIKE}
+        ),
+    }
+    for message in filter(mistakes.get, mistakes):
+        raise click.UsageError(message)
+    with showing_progress() as show:
+        report = nmtkit.prepare(
+            *train,
+            *train_bitext,
+            valid=valid or valid_bitext,
+            out=out,
+            columns=columns,
+            encoding=encoding,
+            threads=threads,
+            force=force,
+            progress=lambda stage, done, total: show(f"{stage}: {done:,} pairs", done / total if total else 0),
+            **recipe,
+        )
     dropped = ", ".join(f"{count} {reason}" for reason, count in report.dropped.items())
     log.info(f"pairs: {report.read} read, {report.kept} kept for training; dropped {dropped}")
     log.info(f"validation: {report.validation} pairs{' held out' if report.held_out else ''}")
-    units = f"{report.merges} BPE merges" if bpe_merges != 0 else "whole words"
+    units = "whole words" if report.merges is None else f"{report.merges} BPE merges"
     log.info("vocabulary: {} source, {} target ({})".format(*report.vocabulary_sizes, units))
     log.info("unknown tokens in validation: {:.2%} source, {:.2%} target".format(*report.unknown_rates))
-    if sum(report.dropped.values()) > report.read / 10:
-        log.warning(f"Warning: over a tenth of the pairs were dropped ({dropped}). Check that the files are aligned.")
-    log.info(f"wrote {out}; next: nmtkit train --data {out}")
+    for warning in report.warnings:
+        log.warning(f"Warning: {warning}")
+    parent = f" --init-from {recipe['like']} --out tuned" if recipe["like"] else ""
+    log.info(f"wrote {out}; next: nmtkit train --data {out}{parent}")

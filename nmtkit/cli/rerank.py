@@ -1,7 +1,7 @@
 import click
 
 from nmtkit.cli.options import text_options
-from nmtkit.cli.streams import print_lines
+from nmtkit.cli.streams import log, print_lines
 
 EXAMPLE = """\b
 Example:
@@ -43,3 +43,4 @@ def rerank(
             print_lines(rows)
     else:
         print_lines(best_hypotheses(file, given))
+    log.info("printed the sorted list" if whole_list else "printed the best rows; next: nmtkit score --ref REFERENCE")

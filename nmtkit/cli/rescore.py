@@ -4,7 +4,7 @@ import click
 
 import nmtkit
 from nmtkit.cli.options import model_options, text_options
-from nmtkit.cli.streams import print_lines
+from nmtkit.cli.streams import log, print_lines
 
 EXAMPLE = """\b
 Example:
@@ -56,5 +56,10 @@ def rescore(
     else:
         files = TextFile(nbest or "-", encoding), TextFile(source, encoding)
         blocks = rescore_list(*files, scorer, name)
+    rows = 0
     for block in blocks:
         print_lines(block)
+        rows += len(block)
+    log.info(
+        f"scored {rows} pairs" if target else f"rescored {rows} rows; next: nmtkit rerank, or nmtkit tune --ref FILE"
+    )

@@ -1,6 +1,6 @@
 import json
 import unicodedata
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import click
 
@@ -10,6 +10,7 @@ from nmtkit.cli.streams import log, print_lines
 EXAMPLE = """\b
 Example:
   nmtkit score --ref test.fr < test.out
+  nmtkit score --ref test.fr old.out new.out
 """
 
 
@@ -20,6 +21,8 @@ Example:
 @click.option("--lang", help="Target language, which picks BLEU's tokeniser for zh, ja and ko.")
 @click.option("--lowercase", is_flag=True, help="Ignore case.")
 @click.option("--tokenized", is_flag=True, help="Both sides are tokenised: BLEU as by Moses' multi-bleu.perl.")
+@click.option("--confidence", is_flag=True, help="Give a 95% interval, as is always done for several systems.")
+@click.option("--sentence-level", is_flag=True, help="Print a score for each line, with a column for each system.")
 @click.option("--score-only", is_flag=True, help="Print the bare number.")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object.")
 @text_options
@@ -30,6 +33,8 @@ def score(
     lang: str | None,
     lowercase: bool,
     tokenized: bool,
+    confidence: bool,
+    sentence_level: bool,
     score_only: bool,
     as_json: bool,
     encoding: str,
@@ -37,33 +42,58 @@ def score(
     """Score translations against references, with sacreBLEU.
 
     It reads each HYP, or standard input, and prints a line for each. Several are compared with the first by
-    paired bootstrap.
+    paired bootstrap. Any file may be WMT SGML or XML.
     """
-    from nmtkit.files import TextFile, aligned_lines
-    from nmtkit.metrics import corpus_score, paired_p_values
+    from nmtkit.formats.segments import read_test_set
+    from nmtkit.metrics import Measure
 
     if score_only and as_json:
         raise click.UsageError("Give --score-only or --json, not both.")
-    names = hypotheses or ("-",)
-    texts = list(zip(*aligned_lines(*(TextFile(path, encoding) for path in (*names, *references))), strict=True))
-    for name, lines in zip((*names, *references), texts, strict=True):
-        # Normalising here would give a number that is not sacreBLEU's, under sacreBLEU's signature.
-        if decomposed := sum(not unicodedata.is_normalized("NFC", line) for line in lines):
-            log.warning(
-                f"Warning: {decomposed} lines of {TextFile(name)} are not in Unicode's NFC. sacreBLEU takes a "
-                "decomposed accent and a composed one as different, so convert the file if the others are NFC."
+    systems, wanted, _ = read_test_set(hypotheses or ["-"], references, encoding)
+    measure, texts, truths = (
+        Measure(metric, lang, lowercase, tokenized),
+        *([text for _, text in each] for each in (systems, wanted)),
+    )
+    for warning in _doubts([*systems, *wanted], metric == "bleu" and not tokenized, metric == "bleu" and not lang):
+        log.warning(f"Warning: {warning}")
+    if sentence_level:
+        rows = zip(*(measure.sentences(text, truths) for text in texts), strict=True)
+        print_lines(
+            json.dumps({"scores": row}) if as_json else "\t".join(f"{each:.2f}" for each in row) for row in rows
+        )
+        return
+    compared = (confidence or len(systems) > 1) and not score_only
+    for (name, text), comparison in zip(
+        systems, measure.compare(texts, truths) if compared else [None] * len(texts), strict=True
+    ):
+        result = measure.corpus(text, truths)
+        if as_json:
+            extras = {key: value for key, value in comparison._asdict().items() if value} if comparison else {}
+            print_lines([json.dumps({"file": "-" if name == "standard input" else name, **result.details, **extras})])
+        elif comparison:
+            p_value = f"p = {comparison.p_value:.4f}" if comparison.p_value else "baseline"
+            print_lines(
+                ["{}\t{}\t{}\t95% CI {:.2f} to {:.2f}".format(name, result.line, p_value, *comparison.interval)]
             )
-    systems, wanted = texts[: len(names)], texts[len(names) :]
-    options: dict[str, Any] = {"language": lang, "lowercase": lowercase, "tokenized": tokenized}
-    compared = len(names) > 1 and not score_only
-    p_values = [None, *paired_p_values(systems, wanted, metric, **options)] if compared else [None] * len(names)
-    for name, system, p_value in zip(names, systems, p_values, strict=True):
-        result = corpus_score(system, wanted, metric, **options)
-        if score_only:
-            print_lines([f"{result.score:.2f}"])
-        elif as_json:
-            print_lines([json.dumps({"file": name, **result.details} | ({"p_value": p_value} if p_value else {}))])
-        elif compared:
-            print_lines([f"{name}\t{result.line}\t{f'p = {p_value:.4f}' if p_value else 'baseline'}"])
         else:
-            print_lines([result.line])
+            print_lines([f"{result.score:.2f}" if score_only else result.line])
+
+
+def _doubts(texts: Sequence[tuple[str, Sequence[str]]], as_raw: bool, as_spaced: bool) -> Iterator[str]:
+    """Mending any of these here would give a number that is not sacreBLEU's, under sacreBLEU's signature."""
+    from nmtkit.text.languages import UNSPACED
+    from nmtkit.text.style import Style
+
+    for name, lines in texts:
+        if decomposed := sum(not unicodedata.is_normalized("NFC", line) for line in lines):
+            yield (
+                f"{decomposed} lines of {name} are not in Unicode's NFC. sacreBLEU takes a decomposed accent and a "
+                "composed one as different, so convert the file if the others are NFC."
+            )
+        if as_raw and Style.of_text(lines).tokenized:
+            yield f"{name} seems tokenised, but is scored as raw text. Detokenise it, or give --tokenized if all are."
+        if 10 * sum("@@ " in line for line in lines) > len(lines):
+            yield f"{name} seems to be in BPE subwords. Join them before scoring."
+    name, sample = texts[-1][0], "".join(texts[-1][1][:100])
+    if as_raw and as_spaced and 2 * len(UNSPACED.findall(sample)) > len(sample):
+        yield f"{name} has no spaces between its words. Give --lang zh or --lang ja, or use --metric chrf."

@@ -1,12 +1,29 @@
 """Results go to standard output; everything else goes to standard error."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from nmtkit.errors import NmtkitError
 
+if TYPE_CHECKING:
+    from nmtkit.formats.segments import Segments
+
 log = logging.getLogger("nmtkit")
+
+WINDOW_LINES = 4000  # sorted by length together
+
+
+def open_source(path: str, encoding: str) -> "Segments":
+    from nmtkit.files import STANDARD_INPUT, TextFile
+    from nmtkit.formats.markup import SOURCE
+    from nmtkit.formats.segments import Segments
+
+    if path == STANDARD_INPUT and os.isatty(0):
+        log.info("waiting for input: type a line and press Enter; Ctrl-D ends")
+    return Segments(TextFile(path, encoding), SOURCE)
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -1,80 +1,86 @@
+import os
 import signal
 import time
+from datetime import timedelta
 from pathlib import Path
 from threading import Event
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from nmtkit.cli.options import POSITIVE, Number, hardware_options, quiet_option, seconds
+import nmtkit
+from nmtkit.cli.launching import gpus_to_share, leading_ranks
+from nmtkit.cli.options import POSITIVE, Number, complete_preset, hardware_options, quiet_option, seconds
 from nmtkit.cli.streams import log
+
+if TYPE_CHECKING:
+    from nmtkit.training.member import Status
 
 EXAMPLE = """\b
 Example:
   nmtkit train --ensemble 2 --time 10m
+  nmtkit train --data domain --init-from model --out tuned --time 2m
 """
 
 
 @click.command(epilog=EXAMPLE)
 @click.option("--data", type=Path, default="prepared", metavar="DIR", help="What `nmtkit preprocess` wrote.")
 @click.option("--out", type=Path, default="model", metavar="DIR", help="Folder to write, or to resume.")
-@click.option("--preset", default="default", metavar="NAME", help="default, sutskever or sutskever-small.")
-@click.option("--config", "config_file", metavar="FILE.yaml", help="Settings applied over the preset.")
+@click.option(
+    "--preset", metavar="NAME", shell_complete=complete_preset, help="`nmtkit presets` lists them.  [default: default]"
+)
+@click.option("--config", metavar="FILE.yaml", help="Settings applied over the preset.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="A setting applied last. May repeat.")
+@click.option("--init-from", metavar="DIR", help="Start from this model's network and weights.")
 @click.option("--ensemble", type=POSITIVE, help="Members, which differ in seed.  [default: 1]")
-@click.option("--time", "duration", callback=seconds, metavar="90s|10m|2h", help="Wall clock of the whole command.")
+@click.option("--time", "seconds", callback=seconds, metavar="90s|10m|2h", help="Wall clock of the whole command.")
 @click.option("--epochs", type=Number(min=0, min_open=True), help="Passes over the data, for each member.")
 @click.option("--steps", type=POSITIVE, help="Updates, for each member.")
 @click.option("--seed", type=click.IntRange(min=0), help="For weights, batch order and dropout.  [default: 1]")
 @click.option("--force", is_flag=True, help="Replace an existing model folder, and start afresh.")
+@click.option("--tensorboard", type=Path, metavar="DIR", help="Also write the curves there, for TensorBoard.")
+@click.option("--ranks", type=POSITIVE, help="Processes that share each batch.  [default: one for each GPU]")
 @hardware_options("fp32", "bf16")
 @quiet_option
-def train(
-    data: Path,
-    out: Path,
-    preset: str,
-    config_file: str | None,
-    overrides: tuple[str, ...],
-    ensemble: int | None,
-    duration: float | None,
-    epochs: float | None,
-    steps: int | None,
-    seed: int | None,
-    force: bool,
-    device: str,
-    threads: int | None,
-    precision: str,
-) -> None:
+def train(out: Path, overrides: tuple[str, ...], tensorboard: Path | None, ranks: int | None, **options: Any) -> None:
     """Train a model or an ensemble.
 
     The learning-rate schedule is fitted to the budget: --time, --epochs or --steps, whichever ends first. With none,
     it is chosen from the corpus size. The same command run again resumes an interrupted run.
     """
     started = time.monotonic()
-    from nmtkit.config import resolve_config
+    from nmtkit.cli.progress import showing_progress
+    from nmtkit.cli.tensorboard import logging_curves
+    from nmtkit.configuring import parse_overrides
 
-    flags = {
-        "ensemble": ensemble,
-        "seed": seed,
-        "budget.seconds": duration,
-        "budget.epochs": epochs,
-        "budget.steps": steps,
-    }
-    overrides += tuple(f"{key}={value}" for key, value in flags.items() if value is not None)
-    config = resolve_config(preset, config_file, overrides)
+    if tensorboard and tensorboard.resolve().is_relative_to(out.resolve()):
+        raise click.UsageError("--tensorboard must lie outside the model folder.")
+    settings = parse_overrides(overrides)
+    if int(os.environ.get("RANK", 0)):  # rank 0 says and saves all, also when this one is ended
+        for number in signal.SIGINT, signal.SIGTERM:
+            signal.signal(number, signal.SIG_DFL)
+        nmtkit.train(out=out, settings=settings, **options)
+        return
+    ranks = ranks or gpus_to_share(options["device"])
+    with leading_ranks(ranks), showing_progress() as show, logging_curves(tensorboard) as write_curves:
 
-    from nmtkit.cli.progress import training_progress
-    from nmtkit.hardware import Hardware
-    from nmtkit.training import run
-
-    hardware = Hardware.choose(device, threads, precision)
-    with training_progress(config.ensemble) as on_step:
-        try:
-            records = run.train(
-                data, out, config, hardware, force=force, started=started, on_step=on_step, stop=_stop_on_signals()
+        def on_step(status: "Status") -> None:
+            member, record = status.member, status.record
+            write_curves(member, record)
+            show(
+                f"member {member}/{status.members}, epoch {status.epoch:.2f}, loss {status.loss:.2f}, "
+                f"{record.tokens_per_second:,.0f} tokens/s, {timedelta(seconds=round(status.seconds_left))} left",
+                (member - 1 + min(1.0, record.progress)) / status.members,
             )
+
+        try:
+            stop = _stop_on_signals()
+            records = nmtkit.train(out=out, settings=settings, on_step=on_step, stop=stop, started=started, **options)
         except KeyboardInterrupt:
             log.warning(f"Interrupted. The same command resumes from the state saved in {out}.")
             raise
+        for member, record in enumerate(records, 1):
+            write_curves(member, record)
     for member, record in enumerate(records, 1):
         if record.best:
             log.info(

@@ -34,3 +34,4 @@ def tune(nbest: str, references: tuple[str, ...], method: str, folds: int, seed:
     log.info(f"BLEU on {len(problem.sentences)} sentences: {tuned.before:.2f} before, {tuned.after:.2f} after{unseen}")
     if tuned.cross_validated is not None and tuned.cross_validated < tuned.before:
         log.warning("Warning: on unseen sentences tuning does worse than the list's own totals. Tune on more.")
+    log.info("printed the weights; next: nmtkit rerank --weights FILE")

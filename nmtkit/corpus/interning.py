@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +16,15 @@ from nmtkit.corpus.sequences import Integers, Sequences
 class InternedText:
     strings: list[str]
     lines: Sequences
+
+    def save(self, stem: Path) -> None:
+        """The strings hold no line feed."""
+        self.lines.save(stem)
+        Path(f"{stem}.strings").write_bytes("".join(f"{string}\n" for string in self.strings).encode())
+
+    @classmethod
+    def load(cls, stem: Path) -> "InternedText":
+        return cls(Path(f"{stem}.strings").read_bytes().decode().split("\n")[:-1], Sequences.load(stem))
 
     def line(self, row: int) -> list[str]:
         return [self.strings[index] for index in self.lines[row]]

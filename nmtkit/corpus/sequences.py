@@ -1,6 +1,7 @@
 """Many sequences of ids in two flat arrays, which can be memory-mapped and worked on without a Python loop."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -8,11 +9,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from nmtkit.corpus.arrays import writing_array
 from nmtkit.folders import reading
 
 Integers = NDArray[np.integer]
 
 _BLOCK = 1 << 22  # `bincount` copies what it is given
+_MAX_COUNTED = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,9 @@ class Sequences:
         return np.diff(self.offsets)
 
     def counts(self, size: int) -> Integers:
-        """[size]: how often each id occurs."""
-        blocks = (self.ids[start : start + _BLOCK] for start in range(0, len(self.ids), _BLOCK))
+        """[size]: how often each id occurs. Of a very large corpus, only blocks from all over it are counted."""
+        stride = _BLOCK * (1 + len(self.ids) // _MAX_COUNTED)
+        blocks = (self.ids[start : start + _BLOCK] for start in range(0, len(self.ids), stride))
         return sum((np.bincount(block, minlength=size) for block in blocks), np.zeros(size, np.int64))
 
     def take(self, rows: Integers) -> "Sequences":
@@ -58,8 +62,8 @@ class Sequences:
         return backwards.take(np.arange(len(self))[::-1])
 
     def save(self, stem: Path) -> None:
-        np.save(f"{stem}.ids.npy", self.ids)
-        np.save(f"{stem}.offsets.npy", self.offsets)
+        with writing_sequences(stem) as append:
+            append(self)
 
     @classmethod
     def load(cls, stem: Path) -> "Sequences":
@@ -68,6 +72,25 @@ class Sequences:
                 return np.asarray(np.load(path, mmap_mode="r"))
 
         return cls(mapped("ids"), mapped("offsets"))
+
+
+@contextmanager
+def writing_sequences(stem: Path) -> Iterator[Callable[[Sequences], None]]:
+    """Give a function that appends to what `Sequences.load` will read."""
+    with (
+        writing_array(Path(f"{stem}.ids.npy"), np.int32) as ids,
+        writing_array(Path(f"{stem}.offsets.npy"), np.int64) as offsets,
+    ):
+        offsets(np.zeros(1))
+        written = 0
+
+        def append(more: Sequences) -> None:
+            nonlocal written
+            ids(more.ids)
+            offsets(more.offsets[1:] + written)
+            written += len(more.ids)
+
+        yield append
 
 
 def _offsets(lengths: Integers) -> Integers:

@@ -1,7 +1,8 @@
 """Beam search over a batch of sentences."""
 
 import math
-from collections.abc import Sequence
+from bisect import insort
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,14 +10,20 @@ import torch
 from torch import Tensor
 
 from nmtkit.decoding.topk import best_continuations
+from nmtkit.errors import NmtkitError
 from nmtkit.interface import Predictor, select_rows
-from nmtkit.text.vocabulary import END, START
+from nmtkit.text.vocabulary import END, PAD, START, UNKNOWN
+
+MIN_COVERAGE = 1e-10  # attention can underflow to zero
+
+# From log-probabilities [N, V], each hypothesis' sentence [N] and the position: the token [N] that it must take, or -1.
+Steering = Callable[[Tensor, Tensor, int], Tensor]
 
 
 class Hypothesis(NamedTuple):
     tokens: list[int]  # without the end token
     log_prob: float  # with it
-    score: float  # normalised for length: what hypotheses are ranked by
+    score: float  # with the length and coverage penalties: what hypotheses are ranked by
 
 
 @dataclass(frozen=True)
@@ -24,13 +31,16 @@ class Search:
     beam: int
     nbest: int = 1
     length_penalty: float = 1.0
+    length_offset: int = 0  # 5 in Wu et al. 2016
+    coverage_penalty: float = 0.0
     margin: float = math.inf  # a hypothesis this far behind in log-probability is dropped, whatever the beam
+    unknown_only_copies: bool = False  # a hypothesis has no more unknown tokens than its source
     banned: Sequence[int] = ()  # tokens that never appear
     banned_first: Sequence[int] = ()  # tokens that never begin a hypothesis
 
     def normalised(self, log_prob: float, length: int) -> float:
         """Without this, every further token lowers the score, and a wide beam finds translations that are too short."""
-        return float(log_prob / length**self.length_penalty)
+        return float(log_prob / ((self.length_offset + length) / (self.length_offset + 1)) ** self.length_penalty)
 
 
 def default_margin(beam: int) -> float:
@@ -38,65 +48,102 @@ def default_margin(beam: int) -> float:
     return math.log(beam)
 
 
-@torch.inference_mode()
-def beam_search(model: Predictor, source: Tensor, limits: Sequence[int], search: Search) -> list[list[Hypothesis]]:
-    """For each sentence of `source` [B, S], finished hypotheses of at most `limits[b]` tokens, best first."""
-    device = source.device
-    finished: list[list[Hypothesis]] = [[] for _ in limits]
-    active = list(range(len(limits)))  # the sentences still searched: B shrinks as they finish
-    memory, state = model.start(source)
-    totals = torch.zeros(len(active), 1, device=device)  # [B, K], with K = 1 at first; minus infinity marks a gap
-    owners = torch.arange(len(active), device=device)  # [N]: the sentence of each hypothesis that is left
-    prefixes = torch.full((len(active), 1), START, device=device)  # [N, length]
+class Beams:
+    """The live hypotheses of a batch of sentences, and those that have ended."""
 
-    while active:
-        length = prefixes.size(1)
-        log_probs, state = model.advance(prefixes[:, -1:], memory, state, owners)
-        log_probs = log_probs[:, 0]  # [N, V]
-        _forbid(log_probs, search, length, owners, [length > limits[sentence] for sentence in active])
+    def __init__(
+        self, model: Predictor, source: Tensor, limits: Sequence[int], search: Search, steer: Steering | None
+    ) -> None:
+        self.model, self.search, self.steer = model, search, steer
+        self.finished: list[list[Hypothesis]] = [[] for _ in limits]  # best first
+        self.active = list(range(len(limits)))  # the sentences still searched: B shrinks as they finish
+        self.owners = torch.arange(len(limits), device=source.device)  # [N]: each hypothesis' place in `active`
+        self.prefixes = torch.full((len(limits), 1), START, device=source.device)  # [N, length]
+        self._limits = limits
+        self._memory, self._state = model.start(source)
+        # [N, S]: the attention that each source token has had. Padding needs none. With no penalty, nothing is kept.
+        self._coverage = (source == PAD).float()[:, : None if search.coverage_penalty else 0]
+        self._copies_left = (source == UNKNOWN).sum(dim=1)  # [N]
+
+    @property
+    def length(self) -> int:
+        """Of a hypothesis with its next token."""
+        return self.prefixes.size(1)
+
+    def advance(self) -> Tensor:
+        """[N, V] for the next token. Those left are not renormalised, so a search score stays the model's own."""
+        step = self.model.advance(self.prefixes[:, -1:], self._memory, self._state, self.owners)
+        log_probs, self._state, search = step.log_probs[:, 0], step.state, self.search
+        if search.coverage_penalty:
+            if step.attention is None:
+                raise NmtkitError("a coverage penalty needs a model with attention, and this one has none.")
+            self._coverage = self._coverage + step.attention[:, 0]
+        unsteered = log_probs.clone() if self.steer else log_probs
+        log_probs[:, [*search.banned, *(search.banned_first if self.length == 1 else ())]] = -torch.inf
+        if search.unknown_only_copies:
+            log_probs[:, UNKNOWN].masked_fill_(self._copies_left <= 0, -torch.inf)
+        if any(must_end := [self.length > self._limits[sentence] for sentence in self.active]):
+            rows = torch.tensor(must_end, device=self.owners.device)[self.owners]
+            log_probs[rows, :END] = -torch.inf
+            log_probs[rows, END + 1 :] = -torch.inf
+        if self.steer:
+            sentences = torch.tensor(self.active, device=self.owners.device)[self.owners]
+            chosen = self.steer(log_probs, sentences, self.length - 1)
+            rows = (chosen >= 0).nonzero()[:, 0]
+            log_probs[rows] = -torch.inf
+            log_probs[rows, chosen[rows]] = unsteered[rows, chosen[rows]]
+        return log_probs
+
+    def finish(self, parents: Tensor, totals: Tensor) -> None:
+        """Those hypotheses end here, with those log-probabilities."""
+        penalties = self.search.coverage_penalty * self._coverage[parents].clamp(MIN_COVERAGE, 1).log().sum(dim=1)
+        columns = self.owners[parents], self.prefixes[parents, 1:], totals, penalties
+        for owner, tokens, log_prob, penalty in zip(*(column.tolist() for column in columns), strict=True):
+            hypothesis = Hypothesis(tokens, log_prob, self.search.normalised(log_prob, self.length) + penalty)
+            insort(self.finished[self.active[owner]], hypothesis, key=lambda each: -each.score)
+
+    def floors(self) -> list[float]:
+        """For each active sentence, the total at which a hypothesis would miss the n-best list even if its next few
+        tokens cost nothing.
+
+        Allowing for all the tokens up to the limit would be exact, and slow. Allowing for none favours short
+        translations. So the allowance grows with the beam, from none for greedy search.
+        """
+        nbest, scale = self.search.nbest, self.search.normalised(1, self.length + self.search.beam - 1)
+        lists = (self.finished[sentence] for sentence in self.active)
+        return [found[nbest - 1].score / scale if len(found) >= nbest else -math.inf for found in lists]
+
+    def extend(self, parents: Tensor, tokens: Tensor) -> Tensor:
+        """The hypotheses become `parents` [N], in order of sentence, each with its token. Gives the sentences left."""
+        carried = select_rows([self._state, self._coverage, self._copies_left, self.prefixes, self.owners], parents)
+        self._state, self._coverage, copies_left, prefixes, owners = carried
+        self._copies_left = copies_left - (tokens == UNKNOWN).long()
+        self.prefixes = torch.cat([prefixes, tokens[:, None]], dim=1)
+        kept, self.owners = owners.unique_consecutive(return_inverse=True)
+        if len(kept) < len(self.active):
+            self.active = [self.active[row] for row in kept.tolist()]
+            self._memory = select_rows(self._memory, kept)
+        return kept
+
+
+@torch.inference_mode()
+def beam_search(
+    model: Predictor, source: Tensor, limits: Sequence[int], search: Search, steer: Steering | None = None
+) -> list[list[Hypothesis]]:
+    """For each sentence of `source` [B, S], finished hypotheses of at most `limits[b]` tokens, best first."""
+    beams = Beams(model, source, limits, search, steer)
+    totals = torch.zeros(len(source), 1, device=source.device)  # [B, K], with K = 1 at first; minus infinity is a gap
+    while beams.active:
         # Each hypothesis can end in only one way, so twice the beam leaves a full beam to go on.
-        totals, parents, tokens = best_continuations(log_probs, totals, 2 * search.beam)  # [B, 2K] each
-        behind = totals < totals[:, : search.nbest][:, -1:] - search.margin
-        totals.masked_fill_(behind, -torch.inf)
+        totals, parents, tokens = best_continuations(beams.advance(), totals, 2 * search.beam)  # [B, 2K] each
+        totals.masked_fill_(totals < totals[:, : search.nbest][:, -1:] - search.margin, -torch.inf)
 
         ends = tokens == END
-        rows, ranks = (ends & (totals > -torch.inf))[:, : search.beam].nonzero(as_tuple=True)
-        ended = zip(
-            rows.tolist(), prefixes[parents[rows, ranks], 1:].tolist(), totals[rows, ranks].tolist(), strict=True
-        )
-        for row, words, log_prob in ended:
-            finished[active[row]].append(Hypothesis(words, log_prob, search.normalised(log_prob, length)))
-            finished[active[row]].sort(key=lambda hypothesis: -hypothesis.score)
+        ended = (ends & (totals > -torch.inf))[:, : search.beam].nonzero(as_tuple=True)
+        beams.finish(parents[ended], totals[ended])
 
-        floors = torch.tensor([_hopeless(finished[sentence], length, search) for sentence in active], device=device)
-        totals.masked_fill_(ends | (totals <= floors[:, None]), -torch.inf)
-        totals, ranks = totals.topk(min(search.beam, totals.size(1)))  # [B, K]
-        alive = totals > -torch.inf
-        parents, tokens = parents.gather(1, ranks)[alive], tokens.gather(1, ranks)[alive]  # [N]
-        state, prefixes = select_rows([state, prefixes], parents)
-        prefixes = torch.cat([prefixes, tokens[:, None]], dim=1)
-        if len(kept := alive[:, 0].nonzero()[:, 0]) < len(active):
-            active = [active[row] for row in kept.tolist()]
-            memory, totals, alive = select_rows([memory, totals, alive], kept)
-        owners = alive.nonzero()[:, 0].contiguous()
-    return finished
-
-
-def _forbid(log_probs: Tensor, search: Search, length: int, owners: Tensor, must_end: list[bool]) -> None:
-    """Rule tokens out. The rest are not renormalised, so a search score stays the model's own."""
-    log_probs[:, [*search.banned, *(search.banned_first if length == 1 else ())]] = -torch.inf
-    if any(must_end):
-        rows = torch.tensor(must_end, device=owners.device)[owners]
-        log_probs[rows, :END] = -torch.inf
-        log_probs[rows, END + 1 :] = -torch.inf
-
-
-def _hopeless(finished: list[Hypothesis], length: int, search: Search) -> float:
-    """The total at which a hypothesis would miss the n-best list even if its next few tokens cost nothing.
-
-    Allowing for all the tokens up to the limit would be exact, and slow. Allowing for none favours short
-    translations. So the allowance grows with the beam, from none for greedy search.
-    """
-    if len(finished) < search.nbest:
-        return -math.inf
-    return finished[search.nbest - 1].score / search.normalised(1, length + search.beam - 1)
+        hopeless = totals <= torch.tensor(beams.floors(), device=source.device)[:, None]
+        totals, ranks = totals.masked_fill_(ends | hopeless, -torch.inf).topk(min(search.beam, totals.size(1)))
+        alive = totals > -torch.inf  # [B, K]
+        totals = totals[beams.extend(parents.gather(1, ranks)[alive], tokens.gather(1, ranks)[alive])]
+    return beams.finished

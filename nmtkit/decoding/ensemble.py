@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from nmtkit.interface import Memory, Predictor, State, Step
@@ -25,4 +26,5 @@ class Ensemble:
         for step in steps[1:]:
             probabilities += step.log_probs.exp()
         mean = probabilities.div_(len(steps)).clamp_(min=1e-37)
-        return Step(mean.log_(), [step.state for step in steps])
+        weights = [step.attention for step in steps if step.attention is not None]
+        return Step(mean.log_(), [step.state for step in steps], torch.stack(weights).mean(dim=0) if weights else None)

@@ -27,7 +27,7 @@ def forced_scores(model: Predictor, source: Tensor, target: Tensor, owners: Tens
     for position in range(target.size(1)):
         leaders = leads[:, position].nonzero()[:, 0]
         state = select_rows(state, nodes[leaders])
-        log_probs, state = model.advance(given[leaders, position, None], memory, state, owners[leaders])
+        log_probs, state, _ = model.advance(given[leaders, position, None], memory, state, owners[leaders])
         nodes = leads[:, position].cumsum(dim=0) - 1
         totals += log_probs[nodes, 0, target[:, position]].where(real[:, position], 0)
     return totals

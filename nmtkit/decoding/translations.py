@@ -2,9 +2,10 @@
 
 import heapq
 from collections.abc import Iterable, Sequence
-from functools import reduce
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
+
+UNSPACED_ENDS = "。！？」』）"  # after which the next sentence follows with no space
 
 
 class Translation(NamedTuple):
@@ -13,9 +14,17 @@ class Translation(NamedTuple):
     score: float  # normalised for length
 
 
-def first_distinct(translations: Iterable[Translation], n: int) -> list[Translation]:
+class _HasText(Protocol):
+    @property
+    def text(self) -> str: ...
+
+
+Texted = TypeVar("Texted", bound=_HasText)
+
+
+def first_distinct(translations: Iterable[Texted], n: int) -> list[Texted]:
     """It reads no further than it must, which spares the rest from being decoded."""
-    found: dict[str, Translation] = {}
+    found: dict[str, Texted] = {}
     for translation in translations:
         found.setdefault(translation.text, translation)
         if len(found) == n:
@@ -28,7 +37,14 @@ def join_parts(parts: Sequence[list[Translation]], n: int) -> list[Translation]:
 
     def join(heads: list[Translation], tails: list[Translation]) -> list[Translation]:
         pairs = heapq.nlargest(2 * n, product(heads, tails), key=lambda pair: pair[0].score + pair[1].score)
-        joined = (Translation(f"{a.text} {b.text}", a.log_prob + b.log_prob, a.score + b.score) for a, b in pairs)
+        joined = (Translation(_joined(a.text, b.text), a.log_prob + b.log_prob, a.score + b.score) for a, b in pairs)
         return first_distinct(joined, n)
 
-    return reduce(join, parts) if parts else [Translation("", 0.0, 0.0)]
+    # By halves, so that a whole document's text is not copied once for each of its sentences.
+    if len(parts) > 1:
+        return join(join_parts(parts[: len(parts) // 2], n), join_parts(parts[len(parts) // 2 :], n))
+    return parts[0] if parts else [Translation("", 0.0, 0.0)]
+
+
+def _joined(head: str, tail: str) -> str:
+    return head + tail if head[-1] in UNSPACED_ENDS else f"{head} {tail}"

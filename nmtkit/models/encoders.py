@@ -1,4 +1,4 @@
-"""Encoders. They run on padded batches, as packed sequences would leave the fused kernel."""
+"""Recurrent encoders. They run on padded batches, as packed sequences would leave the fused kernel."""
 
 from typing import NamedTuple
 
@@ -6,68 +6,78 @@ import torch
 from torch import Tensor, nn
 
 from nmtkit.config import ModelConfig
+from nmtkit.models.cells import CELLS, CellState
 from nmtkit.models.dropout import dropout
-from nmtkit.models.lstm import Lstm, LstmState
 
 
 class Encoded(NamedTuple):
-    states: Tensor  # [B, S, D]
+    states: Tensor  # [B, S, D]: what attention compares its queries with
+    values: Tensor  # [B, S, D]: what it averages
     mask: Tensor  # [B, S], true for real tokens
-    summary: list[LstmState]  # the whole sentence, from each layer
+    last: list[CellState]  # each layer's state after the whole sentence
 
 
-class ForwardEncoder(nn.Module):
-    """A stack of one-way LSTMs, as in Sutskever et al. 2014."""
+class Stack(nn.Module):
+    """What joins recurrent layers: dropout, and maybe a residual connection and a layer norm."""
+
+    def __init__(self, width: int, layers: int, residual: bool, norm: bool) -> None:
+        super().__init__()
+        self.residual = residual
+        self.norms = nn.ModuleList(nn.LayerNorm(width) if norm else nn.Identity() for _ in range(layers))
+
+    def join(self, depth: int, inputs: Tensor, outputs: Tensor) -> Tensor:
+        return self.norms[depth](inputs + dropout(outputs) if self.residual else dropout(outputs))
+
+
+class ForwardEncoder(Stack):
+    """A stack of one-way cells, as in Sutskever et al. 2014."""
 
     def __init__(self, config: ModelConfig) -> None:
-        super().__init__()
-        width = config.width
-        self.layers = nn.ModuleList(Lstm(width + 1, width, bias=False) for _ in range(config.encoder_layers))
+        width, cell = config.source_width, CELLS[config.encoder_cell]
+        super().__init__(width, config.encoder_layers, config.encoder_residual, config.encoder_norm)
+        self.layers = nn.ModuleList(cell(width + 1, width, bias=False) for _ in range(config.encoder_layers))
 
     def forward(self, embedded: Tensor, mask: Tensor) -> Encoded:
-        # The kernel gives only the state after its last step, so the padding must come first and change nothing.
+        # A layer gives only the state after its last step, so the padding must come first and change nothing.
         # For that, the bias is the weight of an extra input: 1 on a token, 0 on padding. Zeros in leave zeros.
-        positions = torch.arange(mask.size(1), device=mask.device)
-        padding_first = (positions + mask.sum(1, keepdim=True)) % mask.size(1)
-        states = _reorder(embedded * mask[..., None], padding_first)
-        mask = mask.gather(1, padding_first)
-        summary = []
-        for lstm in self.layers:
-            states, last = lstm(torch.cat([dropout(states), mask[..., None].to(states.dtype)], dim=2))
-            summary.append(last)
-        return Encoded(states, mask, summary)
+        positions, lengths = torch.arange(mask.size(1), device=mask.device), mask.sum(1, keepdim=True)
+        padding_first = (positions + lengths) % mask.size(1)
+        real = mask.gather(1, padding_first)[..., None].to(embedded.dtype)
+        states, last = dropout(reorder(embedded, padding_first)), []
+        for depth, layer in enumerate(self.layers):
+            outputs, state = layer(torch.cat([states * real, real], dim=2))
+            states = self.join(depth, states, outputs)
+            last.append(state)
+        states = reorder(states, (positions - lengths) % mask.size(1))
+        return Encoded(states, states, mask, last)
 
 
-class BidirectionalEncoder(nn.Module):
-    """Layers of two half-width LSTMs, one in each direction, with residual connections and layer norm."""
+class BidirectionalEncoder(Stack):
+    """Layers of two half-width cells, one in each direction."""
 
     def __init__(self, config: ModelConfig) -> None:
-        super().__init__()
-        width, layers = config.width, range(config.encoder_layers)
-        self.rightward = nn.ModuleList(Lstm(width, width // 2) for _ in layers)
-        self.leftward = nn.ModuleList(Lstm(width, width // 2) for _ in layers)
-        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in layers)
+        width, layers, cell = config.source_width, config.encoder_layers, CELLS[config.encoder_cell]
+        super().__init__(width, layers, config.encoder_residual, config.encoder_norm)
+        self.rightward = nn.ModuleList(cell(width, width // 2) for _ in range(layers))
+        self.leftward = nn.ModuleList(cell(width, width // 2) for _ in range(layers))
 
     def forward(self, embedded: Tensor, mask: Tensor) -> Encoded:
         positions = torch.arange(mask.size(1), device=mask.device)
-        last = mask.sum(1, keepdim=True) - 1  # [B, 1]
-        backwards = torch.where(mask, last - positions, positions)  # each sentence reversed, its padding still last
-        states = dropout(embedded)
-        summary = []
-        for rightward, leftward, norm in zip(self.rightward, self.leftward, self.norms, strict=True):
-            from_left, _ = rightward(states)
-            from_right, _ = leftward(_reorder(states, backwards))
-            ends = torch.cat([_reorder(from_left, last), _reorder(from_right, last)], dim=2)[:, 0]
-            summary.append(LstmState(ends, ends.clone()))
-            states = norm(states + dropout(torch.cat([from_left, _reorder(from_right, backwards)], dim=2)))
-        return Encoded(states, mask, summary)
+        end = mask.sum(1, keepdim=True) - 1  # [B, 1]
+        backwards = torch.where(mask, end - positions, positions)  # each sentence reversed, its padding still last
+        states, last = dropout(embedded), []
+        for depth, (rightward, leftward) in enumerate(zip(self.rightward, self.leftward, strict=True)):
+            from_left, state = rightward(states)
+            from_right, _ = leftward(reorder(states, backwards))
+            # The state has gone on through the padding, so the last outputs stand for all of it.
+            ends = torch.cat([reorder(from_left, end), reorder(from_right, end)], dim=2)[:, 0]
+            last.append([ends.clone() for _ in state])
+            states = self.join(depth, states, torch.cat([from_left, reorder(from_right, backwards)], dim=2))
+        return Encoded(states, states, mask, last)
 
 
-def _reorder(states: Tensor, positions: Tensor) -> Tensor:
+def reorder(states: Tensor, positions: Tensor) -> Tensor:
     """[B, P, D]: from each sentence of `states` [B, S, D], its own `positions` [B, P]."""
     batch, length, width = states.shape
     rows = positions + length * torch.arange(batch, device=states.device)[:, None]
     return states.reshape(-1, width).index_select(0, rows.flatten()).view(batch, -1, width)
-
-
-ENCODERS = {"forward": ForwardEncoder, "bidirectional": BidirectionalEncoder}

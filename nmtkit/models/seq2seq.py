@@ -1,26 +1,48 @@
-"""Embeddings, an encoder, a decoder and an output layer, as a `Predictor`."""
+"""Embeddings, an encoder, a bridge, a decoder and an output layer, as a `Predictor`."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from nmtkit.config import ModelConfig
+from nmtkit.errors import NmtkitError
 from nmtkit.interface import Memory, State, Step
-from nmtkit.models.decoders import DECODERS
-from nmtkit.models.encoders import ENCODERS
+from nmtkit.models.attention import ATTENTIONS
+from nmtkit.models.bridge import Bridge, Source
+from nmtkit.models.cells import CELLS
+from nmtkit.models.convolutional import ConvolutionalDecoder, ConvolutionalEncoder
+from nmtkit.models.decoders import AttentiveDecoder, Decoded, PlainDecoder
+from nmtkit.models.encoders import BidirectionalEncoder, ForwardEncoder
+from nmtkit.models.linear import lookup
 from nmtkit.text.vocabulary import PAD
+
+ENCODERS = {"forward": ForwardEncoder, "bidirectional": BidirectionalEncoder, "convolutional": ConvolutionalEncoder}
+DECODERS: dict[str, type[PlainDecoder | AttentiveDecoder | ConvolutionalDecoder]] = {
+    "plain": PlainDecoder,
+    "attentive": AttentiveDecoder,
+    "convolutional": ConvolutionalDecoder,
+}
+
+
+def check_parts(config: ModelConfig) -> None:
+    """The tables alone know their names, so that a new cell or attention is one class and one row."""
+    for setting, names in ("encoder_cell", CELLS), ("decoder_cell", CELLS), ("attention", ["none", *ATTENTIONS]):
+        if (name := getattr(config, setting)) not in names:
+            raise NmtkitError(f"setting model.{setting}={name}: there is no such part. Choose from {', '.join(names)}.")
 
 
 class Seq2Seq(nn.Module):
     def __init__(self, config: ModelConfig, source_size: int, target_size: int) -> None:
         """The vocabulary tables are left empty: call `initialize`, or load weights."""
         super().__init__()
+        check_parts(config)
         self.config = config
-        self.source_embeddings = nn.Parameter(torch.empty(source_size, config.width))
+        self.source_embeddings = nn.Parameter(torch.empty(source_size, config.source_width))
         self.target_embeddings = nn.Parameter(torch.empty(target_size, config.width))
         self.output_embeddings = None if config.tie_output else nn.Parameter(torch.empty(target_size, config.width))
         self.output_bias = nn.Parameter(torch.zeros(target_size))
         self.encoder = ENCODERS[config.encoder](config)
+        self.bridge = Bridge(config)
         self.decoder = DECODERS[config.decoder](config)
 
     def initialize(self) -> None:
@@ -36,19 +58,24 @@ class Seq2Seq(nn.Module):
         return self.target_embeddings if self.output_embeddings is None else self.output_embeddings
 
     def start(self, source: Tensor) -> tuple[Memory, State]:
-        embedded = functional.embedding(source, self.source_embeddings)
-        return self.decoder.start(self.encoder(embedded, source != PAD))
+        return self.decoder.start(self._read(source))
 
-    def features(
-        self, tokens: Tensor, memory: Memory, state: State, owners: Tensor | None = None
-    ) -> tuple[Tensor, State]:
-        """`advance` up to the output layer, which training computes together with its loss: [N, T, D]."""
-        embedded = functional.embedding(tokens, self.target_embeddings)
+    def sentence_vectors(self, source: Tensor) -> Tensor:
+        """[B, D]: the summary, or, where training never used one, the mean of the encoder's states."""
+        encoded = self._read(source).encoded
+        return self.bridge.summarize(encoded, "mean" if self.config.summary_to == "none" else self.config.summary)
+
+    def _read(self, source: Tensor) -> Source:
+        return self.bridge(self.encoder(lookup(source, self.source_embeddings), source != PAD))
+
+    def decode(self, tokens: Tensor, memory: Memory, state: State, owners: Tensor | None = None) -> Decoded:
+        """`advance` up to the output layer, which training computes together with its loss."""
+        embedded = lookup(tokens, self.target_embeddings)
         return self.decoder(embedded, memory, state, owners)
 
     def output_layer(self, features: Tensor) -> Tensor:
         return functional.linear(features, self.output_weight, self.output_bias)
 
     def advance(self, tokens: Tensor, memory: Memory, state: State, owners: Tensor | None = None) -> Step:
-        features, state = self.features(tokens, memory, state, owners)
-        return Step(self.output_layer(features).log_softmax(dim=2, dtype=torch.float32), state)
+        features, state, attention = self.decode(tokens, memory, state, owners)
+        return Step(self.output_layer(features).log_softmax(dim=2, dtype=torch.float32), state, attention)

@@ -72,10 +72,13 @@ def format_score(value: float) -> str:
     return f"{value:.4f}"
 
 
+def escape_bars(text: str) -> str:
+    return _MARKUP.sub(lambda match: match[0].replace("|", _BAR), text)
+
+
 def format_row(sentence: int, text: str, log_prob: float, total: float) -> str:
-    hypothesis = _MARKUP.sub(lambda match: match[0].replace("|", _BAR), text)
     features = f"{SEARCH_FEATURE}= {format_score(log_prob)}"
-    return f" {SEPARATOR} ".join([str(sentence), hypothesis, features, format_score(total)])
+    return f" {SEPARATOR} ".join([str(sentence), escape_bars(text), features, format_score(total)])
 
 
 def read_rows(file: TextFile) -> Iterator[Row]:

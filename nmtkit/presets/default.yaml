@@ -1,4 +1,4 @@
-# An attentive LSTM, chosen for the best BLEU for the time spent.
+# An attentive LSTM, chosen for the best BLEU for the time spent
 # What is `auto` follows from the corpus, the budget and the machine.
 model:
   encoder: bidirectional
@@ -20,6 +20,8 @@ training:
   batch_unit: tokens
   clip_norm: 1
   label_smoothing: 0.1
-  softmax_sample: 512
+  softmax_sample: auto
+  large_tables_by_row: true
+  copy_lessons: 0.04
   dropout: 0.25
   dropout_ramp_epochs: 12

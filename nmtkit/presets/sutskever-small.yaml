@@ -1,5 +1,6 @@
-# The architecture of Sutskever, Vinyals and Le 2014, with no attention, for a laptop.
-# The paper has 4 layers of 1,000 cells, trained by SGD with no dropout or label smoothing, and a full softmax.
+# Sutskever et al. 2014 for a laptop: stacked LSTMs with no attention
+# "Sequence to Sequence Learning with Neural Networks" has 4 layers of 1,000 cells, as the preset `sutskever` does.
+# Departures: 2 layers of 256; subwords; the default preset's training recipe, with torch's own first weights.
 model:
   encoder: forward
   decoder: plain
@@ -7,6 +8,8 @@ model:
   encoder_layers: 2
   decoder_layers: 2
   embedding_std: 0.7  # with no layer norm, small embeddings make for a very slow start
+  heads: 1
+  tie_output: false
 training:
   optimizer: muon
   learning_rate: 0.01
@@ -19,6 +22,8 @@ training:
   batch_unit: tokens
   clip_norm: 1
   label_smoothing: 0.1
-  softmax_sample: 512
+  softmax_sample: auto
+  large_tables_by_row: true
+  copy_lessons: 0.04
   dropout: 0.25
   dropout_ramp_epochs: 12

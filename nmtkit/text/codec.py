@@ -3,20 +3,23 @@
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from nmtkit.folders import reading, write_lines
 from nmtkit.text.bpe import Bpe
+from nmtkit.text.languages import UNSPACED
+from nmtkit.text.names import SeenTokens
 from nmtkit.text.style import Style
 from nmtkit.text.tokenizer import JOINER, Tokenizer, detokenize
-from nmtkit.text.vocabulary import PAD, START, UNKNOWN, Vocabulary
+from nmtkit.text.vocabulary import Vocabulary
 
-CODEC_FILES = SETTINGS, CODES, SOURCE_VOCABULARY, TARGET_VOCABULARY = (
+CODEC_FILES = SETTINGS, CODES, SOURCE_VOCABULARY, TARGET_VOCABULARY, SEEN = (
     "text.json",
     "bpe.codes",
     "source.vocab",
     "target.vocab",
+    "source.seen.npy",
 )
 CACHED_WORDS = 1 << 17
 _STYLES = "source_style", "target_style"
@@ -32,8 +35,15 @@ class TextSettings:
     reverse_source: bool = True
     reverse_target: bool = False
     max_length: int = 200  # of a training sentence, in vocabulary tokens
+    split_sentences: bool = True  # in translating
+    copy_names: bool = False  # those that training never saw
     source_style: Style = field(default_factory=Style)  # as found in the training text
     target_style: Style = field(default_factory=Style)
+
+    @property
+    def languages(self) -> list[str]:
+        """Both, or neither."""
+        return [self.source_language, self.target_language] if self.source_language and self.target_language else []
 
     def tokenizers(self) -> tuple[Tokenizer, Tokenizer]:
         return (
@@ -54,31 +64,51 @@ class Side:
     def encode(self, line: str) -> list[int]:
         return [index for word in self.tokenizer.words(line) for index in self.encode_word(word)]
 
+    def segment(self, token: str) -> list[str]:
+        return self.bpe.segment(token, self.vocabulary.ids) if self.bpe else [token]
+
     def encode_token(self, token: str) -> list[int]:
-        return self.vocabulary.lookup(self.bpe.segment(token, self.vocabulary.ids) if self.bpe else [token])
+        return self.vocabulary.lookup(self.segment(token))
 
     def decode(self, ids: Iterable[int]) -> str:
         return detokenize(self.vocabulary.tokens[index] for index in ids)
 
-    def unwritable_ids(self) -> list[int]:
-        """What no translation holds. Only a whole-word model has a use for the unknown token."""
-        return [PAD, START, UNKNOWN] if self.bpe else [PAD, START]
-
+    @cached_property
     def invisible_ids(self) -> list[int]:
         """Bare joiners, which decode to nothing."""
         return [index for token, index in self.vocabulary.ids.items() if not token.strip(JOINER)]
+
+    @cached_property
+    def unfinished_ids(self) -> set[int]:
+        """Subwords that leave a word open."""
+        open_ended = ((token[-2:-1], index) for token, index in self.vocabulary.ids.items() if token.endswith(JOINER))
+        return {
+            index for last, index in open_ended if last in ("", JOINER) or (last.isalnum() and not UNSPACED.match(last))
+        }
 
     def _encode_word(self, word: str) -> list[int]:
         return [index for token in self.tokenizer.tokens(word) for index in self.encode_token(token)]
 
 
 class Codec:
-    def __init__(self, settings: TextSettings, bpe: Bpe | None, source: Vocabulary, target: Vocabulary) -> None:
+    def __init__(
+        self,
+        settings: TextSettings,
+        bpe: Bpe | None,
+        source: Vocabulary,
+        target: Vocabulary,
+        seen: SeenTokens | None = None,
+    ) -> None:
         self.settings = settings
+        self.seen = seen
         self.bpe = bpe
         source_tokenizer, target_tokenizer = settings.tokenizers()
         self.source = Side(source_tokenizer, bpe, source)
         self.target = Side(target_tokenizer, bpe, target)
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return len(self.source.vocabulary), len(self.target.vocabulary)
 
     def in_encoder_order(self, source_ids: list[int]) -> list[int]:
         return source_ids[::-1] if self.settings.reverse_source else source_ids
@@ -93,7 +123,12 @@ class Codec:
             if getattr(self, name).vocabulary.tokens != getattr(other, name).vocabulary.tokens:
                 return f"{name} vocabularies"
         for name, value in asdict(self.settings).items():
-            if value != getattr(other.settings, name) and name not in ("max_length", *_STYLES):
+            if value != getattr(other.settings, name) and name not in (
+                "max_length",
+                "split_sentences",
+                "copy_names",
+                *_STYLES,
+            ):
                 return f"{name} settings"
         if self.bpe and other.bpe and self.bpe.merges != other.bpe.merges:
             return "BPE codes"
@@ -105,6 +140,8 @@ class Codec:
         self.target.vocabulary.save(folder / TARGET_VOCABULARY)
         if self.bpe:
             self.bpe.save(folder / CODES)
+        if self.seen:
+            self.seen.save(folder / SEEN)
 
     @classmethod
     def load(cls, folder: Path) -> "Codec":
@@ -112,6 +149,5 @@ class Codec:
             stored = json.loads(path.read_bytes())
             settings = TextSettings(**stored | {name: Style(**stored[name]) for name in _STYLES})
         bpe = Bpe.load(folder / CODES) if settings.subwords else None
-        return cls(
-            settings, bpe, Vocabulary.load(folder / SOURCE_VOCABULARY), Vocabulary.load(folder / TARGET_VOCABULARY)
-        )
+        source, target = (Vocabulary.load(folder / name) for name in (SOURCE_VOCABULARY, TARGET_VOCABULARY))
+        return cls(settings, bpe, source, target, SeenTokens.load(folder / SEEN) if settings.copy_names else None)

@@ -6,6 +6,9 @@ from pathlib import PurePath
 
 _CODE_SUFFIX = re.compile(r"\.(?!gz$|xz$)([a-z]{2}(?:[-_][a-z]{2,4})?)(?:\.(?:gz|bz2|xz|zst))?$", re.IGNORECASE)
 
+# Thai, Lao, Myanmar, Khmer; CJK punctuation, kana and ideographs; full-width forms; rarer ideographs.
+UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3001-\u9fff\uff01-\uff9f\U00020000-\U0003ffff]")
+
 
 def base_language(code: str) -> str:
     """`fr` for `FR` or `fr-CA`. Both libraries would fall back to generic rules for those, and not say so."""

@@ -47,7 +47,7 @@ class Tokenizer:
             for piece in ([word] if self.tokenized else self._moses_pieces(word))
             for start in range(0, len(piece), MAX_TOKEN_CHARACTERS)
         ]
-        tokens = [_escape(piece) for piece in pieces]
+        tokens = [escape(piece) for piece in pieces]
         for right in range(1, len(pieces)):
             # The joiner goes on the punctuation, so that a word is the same token wherever it stands.
             if pieces[right][0].isalnum() and not pieces[right - 1][-1].isalnum():
@@ -90,7 +90,7 @@ def detokenize(tokens: Iterable[str]) -> str:
     return text
 
 
-def _escape(piece: str) -> str:
+def escape(piece: str) -> str:
     for literal, stand_in in _STAND_INS.items():
         piece = piece.replace(literal, stand_in)
     return piece

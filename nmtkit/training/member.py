@@ -7,36 +7,38 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from threading import Event
 
-import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
+from torch import Tensor
 
-from nmtkit.checkpoint import ModelFolder, save_tensors
-from nmtkit.corpus.batches import TrainingBatches
-from nmtkit.corpus.prepared import PreparedData
-from nmtkit.corpus.sequences import Integers
+from nmtkit.checkpoint import load_tensors, save_tensors
 from nmtkit.errors import NmtkitError
 from nmtkit.folders import reading, write_lines
-from nmtkit.hardware import Hardware, Workers
+from nmtkit.hardware import Stopped
+from nmtkit.inference.engine import Engine
+from nmtkit.model_folder import ModelFolder
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.precision import for_inference
-from nmtkit.training.learner import Learner
+from nmtkit.record import Record, Validation
 from nmtkit.training.pacing import Pace
-from nmtkit.training.record import Record, Validation
-from nmtkit.training.sampling import VocabularySampler
-from nmtkit.training.schedule import dropout_rate, rate_factor
+from nmtkit.training.parent import Parent
+from nmtkit.training.ranks import LostContact
+from nmtkit.training.schedule import Rates
+from nmtkit.training.trainee import Setup, Trainee
 from nmtkit.training.validation import Validator
 from nmtkit.translator import Translator
 
 log = logging.getLogger(__name__)
 
-SAVE_SECONDS = 30
+SAVE_SECONDS, SAVING_RATIO = 30, 100  # saves are at least that far apart, and take 1% of the time at most
 MAX_BAD_STEPS = 10
+READING_STEPS = {"cpu": 1, "cuda": 20}  # between readings of the loss, each of which waits for the device
+CURVE_POINTS = 200
 
 
 @dataclass(frozen=True)
 class Status:
     member: int
+    members: int
     record: Record
     epoch: float
     loss: float
@@ -45,13 +47,9 @@ class Status:
 
 @dataclass(frozen=True)
 class Run:
-    """What the members have in common."""
-
+    setup: Setup
     folder: ModelFolder
-    data: PreparedData
-    hardware: Hardware
-    workers: Workers
-    sampler: VocabularySampler | None
+    parent: Parent | None
     on_step: Callable[[Status], None]
     stop: Event
 
@@ -59,84 +57,87 @@ class Run:
 class MemberTraining:
     def __init__(self, run: Run, member: int, started: float, seconds: float) -> None:
         """`seconds` is the member's share of any time budget. Its clock runs from `started`, on `time.monotonic`."""
-        self.run, self.member = run, member
-        self.config = run.folder.config.training
-        self.seed = [run.folder.config.seed, member]
-        torch.manual_seed(np.random.SeedSequence(self.seed).generate_state(1)[0])
-        network = run.folder.new_network()
-        network.initialize()
-        self.learner = Learner(network, self.config, run.hardware, run.workers, run.sampler)
-        self.batches = TrainingBatches(
-            run.data.source.lengths, run.data.target.lengths, self.config.batch_size, self.config.batch_unit, self.seed
-        )
-        budget = run.folder.config.budget
-        epoch_steps = math.ceil(budget.epochs * self.batches.per_epoch) if budget.epochs else math.inf
-        self.validator = Validator(run.data.codec, run.data.validation)
+        self.run, self.member, self.setup = run, member, run.setup
+        self.config, budget, data = run.folder.config.training, run.folder.config.budget, run.setup.data
+        self.trainee = Trainee(run.setup, member)
+        self.learner, self.epoch_steps = self.trainee.learner, self.trainee.batches.per_epoch
+        self.validator = Validator(data.codec, data.validation)
         self.record = self._resume()
         self.pace = Pace(
             self.record,
             clock_zero=started - self.record.seconds,
             time_limit=seconds,
-            step_limit=min(budget.steps or math.inf, epoch_steps),
-            tokens_per_step=(len(run.data.target.ids) + len(run.data.target)) / self.batches.per_epoch,
+            step_limit=min(
+                budget.steps or math.inf, math.ceil(budget.epochs * self.epoch_steps) if budget.epochs else math.inf
+            ),
+            tokens_per_step=(len(data.target.ids) + len(data.target)) / self.epoch_steps,
             validation_tokens=sum(self.validator.lengths),
             validations=self.config.validations,
         )
         self._next_save = self.pace.elapsed + SAVE_SECONDS
-        self._bad_steps = 0
+        self._unread: list[Tensor] = []  # losses for each token
+        self._loss, self._bad_steps = math.nan, 0
 
     def train(self) -> Record:
-        """Train to the end of the budget. If told to stop, save the state and raise KeyboardInterrupt."""
+        """Train to the end of the budget. If told to stop, save the state and raise `Stopped`."""
         record = self.record
-        for rows in self.batches.from_step(record.steps):
-            before = record.progress
-            loss = self._step(rows)
-            record.progress = self.pace.progress()
-            self._report(loss)
-            if record.progress >= 1:
-                break
-            validating = self.pace.validation_due(before)
-            if validating:
-                self._validate()
-            stopping = self.run.stop.is_set()
-            if validating or stopping or self.pace.elapsed >= self._next_save:
-                self._save_state()
-            if stopping:
-                raise KeyboardInterrupt
-        self._validate(self.pace.final_validation_seconds())
+        try:
+            while record.progress < 1:
+                if record.validation_due:
+                    self._validate()
+                    self._save_state()
+                self._step()
+                if self.run.stop.is_set():
+                    raise Stopped
+                if self.pace.elapsed >= self._next_save:
+                    self._save_state()
+            self._validate(self.pace.final_validation_seconds())
+        except (Stopped, LostContact):
+            self._save_state()
+            if self.run.stop.is_set():  # the same signal may have ended the other ranks
+                raise Stopped from None
+            raise
         record.seconds = self.pace.elapsed
         write_lines(self.run.folder.record_path(self.member), [record.model_dump_json(indent=2)])
         self.run.folder.state_path(self.member).unlink(missing_ok=True)
         return record
 
-    def _step(self, rows: Integers) -> float:
-        """Learn from those pairs, and give the loss for each token."""
-        record, data, started = self.record, self.run.data, time.monotonic()
-        pairs = [(data.source[row], data.target[row]) for row in rows.tolist()]
-        factor = rate_factor(self.config, record.steps, record.progress)
-        loss = self.learner.step(pairs, factor, dropout_rate(self.config, self._epoch), [*self.seed, record.steps])
-        self._bad_steps = self._bad_steps + 1 if loss is None else 0
-        if self._bad_steps >= MAX_BAD_STEPS:
-            raise self._diverged()
-        tokens = sum(len(target) + 1 for _, target in pairs)
+    def _step(self) -> None:
+        record, started, before = self.record, time.monotonic(), self.record.progress
+        rates = Rates.at(self.config, record.steps, record.progress, self._epoch)
+        self.setup.ranks.announced([self.member, record.steps, rates])
+        loss, tokens = self.trainee.step(record.steps, rates)
+        self._unread.append(loss / tokens)
+        if len(self._unread) >= READING_STEPS[loss.device.type]:
+            self._read_losses()
         record.steps += 1
         record.target_tokens += tokens
         record.step_seconds += time.monotonic() - started
-        return math.nan if loss is None else loss / tokens
+        record.progress = self.pace.progress()
+        record.validation_due = self.pace.validation_due(before)
+        if int(record.progress * CURVE_POINTS) > int(before * CURVE_POINTS) and math.isfinite(self._loss):
+            record.losses.append((record.steps, round(self._loss, 4)))
+        left, later_members = self.pace.seconds_left(), self.run.folder.config.ensemble - self.member
+        left += later_members * (self.pace.elapsed + left)
+        self.run.on_step(Status(self.member, self.member + later_members, record, self._epoch, self._loss, left))
+
+    def _read_losses(self) -> None:
+        for loss in torch.stack(self._unread).tolist():
+            self._bad_steps = 0 if math.isfinite(loss) else self._bad_steps + 1
+            if self._bad_steps >= MAX_BAD_STEPS:
+                raise self._diverged()
+            if math.isfinite(loss):  # one batch's loss says more about its lengths than about the model
+                self._loss = loss if math.isnan(self._loss) else 0.9 * self._loss + 0.1 * loss
+        self._unread.clear()
 
     @property
     def _epoch(self) -> float:
-        return self.record.steps / self.batches.per_epoch
-
-    def _report(self, loss: float) -> None:
-        left, later_members = self.pace.seconds_left(), self.run.folder.config.ensemble - self.member
-        left += later_members * (self.pace.elapsed + left)
-        self.run.on_step(Status(self.member, self.record, self._epoch, loss, left))
+        return self.record.steps / self.epoch_steps
 
     def _validate(self, allowed_seconds: float = math.inf) -> None:
         self._check_finite()
         started = self.pace.elapsed
-        translator = self._translator(for_inference(self.learner.master, self.run.hardware))
+        translator = self._translator(for_inference(self.learner.result, self.setup.hardware), self.run.stop)
         loss, bleu, lines = self.validator.measure(translator, allowed_seconds, self.pace.validation_seconds())
         result = Validation(
             step=self.record.steps,
@@ -148,40 +149,52 @@ class MemberTraining:
             seconds_taken=self.pace.elapsed - started,
         )
         self.record.validations.append(result)
+        self.record.validation_due = False
         if self.record.best is result:
-            save_tensors(self.run.folder.weights_path(self.member), self.learner.weights)
-        total = len(self.run.data.validation)
+            self._save_weights()
+        total = len(self.setup.data.validation)
         sample = f" (on the {lines} of {total} lines that there was time for)" if lines < total else ""
         log.info(f"member {self.member}, epoch {result.epoch:.2f}: validation loss {loss:.3f}, BLEU {bleu:.2f}{sample}")
 
-    def _translator(self, network: Seq2Seq) -> Translator:
-        return Translator(network, self.run.data.codec, self.run.hardware.device, self.run.workers)
+    def _translator(self, network: Seq2Seq, stop: Event | None = None) -> Translator:
+        return Translator(
+            Engine([network], self.setup.data.codec, self.setup.hardware.device, self.setup.workers.until(stop))
+        )
+
+    def _save_weights(self) -> None:
+        save_tensors(self.run.folder.weights_path(self.member), self.learner.result.state_dict())
 
     def _save_state(self) -> None:
         self._check_finite()
         started = self.record.seconds = self.pace.elapsed
         if not self.record.validations:  # so that the folder can translate already
-            save_tensors(self.run.folder.weights_path(self.member), self.learner.weights)
+            self._save_weights()
         path = self.run.folder.state_path(self.member)
         path.parent.mkdir(exist_ok=True)
         save_tensors(path, self.learner.state(), {"record": self.record.model_dump_json()})
         taken = self.pace.elapsed - started
-        self._next_save = self.pace.elapsed + max(SAVE_SECONDS, 100 * taken)  # 1% of the time at most
+        self._next_save = self.pace.elapsed + max(SAVE_SECONDS, SAVING_RATIO * taken)
 
     def _resume(self) -> Record:
         path = self.run.folder.state_path(self.member)
         if not path.exists():
+            if self.run.parent:
+                weights = self.run.parent.weights(self.member)
+                self.learner.restore(weights, list(weights))
             return Record()
-        with reading(path, SafetensorError, RuntimeError), safe_open(path, "pt") as file:
-            self.learner.restore(file.get_tensors())
-            record = Record.model_validate_json(file.metadata()["record"])
+        with reading(path, RuntimeError):
+            tensors, metadata = load_tensors(path)
+            self.learner.restore(tensors)
+            record = Record.model_validate_json(metadata["record"])
         log.info(f"member {self.member}: resuming at step {record.steps}")
         return record
 
     def _check_finite(self) -> None:
         """Nothing is saved from weights that give a non-finite loss, on the last batch or on a validation pair."""
-        source, target = self.run.data.validation[0]
-        finite = all(self.run.workers.map(lambda weight: bool(weight.isfinite().all()), self.learner.weights.values()))
+        source, target = min(self.setup.data.validation[:10], key=lambda pair: len(pair[1]))
+        finite = all(
+            self.setup.workers.map(lambda weight: bool(weight.sum().isfinite()), self.learner.weights.values())
+        )
         if not finite or not math.isfinite(self._translator(self.learner.network).score([source], [target])[0]):
             raise self._diverged()
 

@@ -1,47 +1,84 @@
 """Update rules. Each serves one weight, so that workers can update different weights side by side."""
 
-from typing import Protocol
-
 import torch
 from torch import Tensor
-from torch.optim.adamw import adamw
+from torch.optim.adadelta import adadelta
+from torch.optim.adam import adam
 
 from nmtkit.config import TrainingConfig
 
+LARGE_TABLE = 40_000  # rows: more than any BPE vocabulary that is chosen by default
+BETA_1, BETA_2, EPSILON = 0.9, 0.98, 1e-8
 
-class Rule(Protocol):
-    state: dict[str, Tensor]  # all that resuming needs
 
-    def update(self, gradient: Tensor, rate_factor: float) -> None: ...
+class Rule:
+    takes_rows = False  # whether a gradient may be sparse
+
+    def __init__(self, weight: Tensor, config: TrainingConfig) -> None:
+        self.weight, self.config = weight, config
+        self.state = self.first_state()  # all that resuming needs
+
+    def first_state(self) -> dict[str, Tensor]:
+        return {}
+
+    def zeros(self) -> Tensor:
+        return self.weight.new_zeros(self.weight.shape)  # `zeros_like` is slow to start on the meta device
+
+    def update(self, gradient: Tensor, rate_factor: float) -> None:
+        raise NotImplementedError
 
 
 def rule_for(name: str, weight: Tensor, config: TrainingConfig) -> Rule:
-    if config.optimizer == "sgd":
-        return Sgd(weight, config)
-    hidden_matrix = weight.dim() == 2 and not name.endswith("_embeddings")
-    return Muon(weight, config) if config.optimizer == "muon" and hidden_matrix else AdamW(weight, config)
+    table = name.endswith("_embeddings")
+    if config.optimizer == "muon" and weight.dim() == 2 and not table:
+        return Muon(weight, config)
+    if config.large_tables_by_row and config.optimizer in ("muon", "adamw") and table and len(weight) > LARGE_TABLE:
+        return RowAdam(weight, config)
+    return {"sgd": Sgd, "adadelta": Adadelta}.get(config.optimizer, Adam)(weight, config)
 
 
-class Sgd:
-    def __init__(self, weight: Tensor, config: TrainingConfig) -> None:
-        self.weight, self.config = weight, config
-        self.state: dict[str, Tensor] = {}
+class Sgd(Rule):
+    takes_rows = True
 
     def update(self, gradient: Tensor, rate_factor: float) -> None:
         _descend(self.weight, gradient, rate_factor * self.config.learning_rate, self.config.weight_decay)
 
 
-class AdamW:
-    def __init__(self, weight: Tensor, config: TrainingConfig) -> None:
-        self.weight, self.config = weight, config
-        self.state = {
-            "mean": torch.zeros_like(weight),
-            "square": torch.zeros_like(weight),
-            "steps": weight.new_zeros(()),
+class RowAdam(Rule):
+    """Adam with no momentum or weight decay. A row with no gradient then stays as it is, and can be left untouched."""
+
+    takes_rows = True
+
+    def first_state(self) -> dict[str, Tensor]:
+        weight = self.weight
+        return {
+            "square": self.zeros(),
+            "touched": weight.new_zeros(len(weight), 1),
+            "steps": torch.zeros(()),
         }
 
     def update(self, gradient: Tensor, rate_factor: float) -> None:
-        adamw(
+        rows, values = (gradient.indices()[0], gradient.values()) if gradient.is_sparse else (slice(None), gradient)
+        step = float(self.state["steps"].add_(1))
+        square = self.state["square"][rows] * BETA_2 ** (step - self.state["touched"][rows])
+        self.state["square"][rows] = square.addcmul_(values, values, value=1 - BETA_2)
+        self.state["touched"][rows] = step
+        size = square.div_(1 - BETA_2**step).sqrt_().add_(EPSILON)
+        self.weight[rows] -= rate_factor * self.config.learning_rate * values / size
+
+
+class Adam(Rule):
+    """Kingma and Ba 2015. As AdamW, its weight decay does not pass through the gradient."""
+
+    def first_state(self) -> dict[str, Tensor]:
+        return {
+            "mean": self.zeros(),
+            "square": self.zeros(),
+            "steps": self.weight.new_zeros(()),
+        }
+
+    def update(self, gradient: Tensor, rate_factor: float) -> None:
+        adam(
             [self.weight],
             [gradient],
             exp_avgs=[self.state["mean"]],
@@ -50,24 +87,49 @@ class AdamW:
             state_steps=[self.state["steps"]],
             lr=rate_factor * self.config.learning_rate,
             weight_decay=self.config.weight_decay if self.weight.dim() > 1 else 0.0,
-            beta1=0.9,
-            beta2=0.98,
-            eps=1e-8,
+            decoupled_weight_decay=self.config.optimizer != "adam",
+            beta1=BETA_1,
+            beta2=BETA_2,
+            eps=EPSILON,
             amsgrad=False,
             maximize=False,
             fused=True,
         )
 
 
-class Muon:
+class Adadelta(Rule):
+    """Zeiler 2012, with the constants that Cho et al. and Bahdanau et al. used. Its usual learning rate is 1."""
+
+    def first_state(self) -> dict[str, Tensor]:
+        return {
+            "square": self.zeros(),
+            "update_square": self.zeros(),
+            "steps": torch.zeros(()),
+        }
+
+    def update(self, gradient: Tensor, rate_factor: float) -> None:
+        adadelta(
+            [self.weight],
+            [gradient],
+            square_avgs=[self.state["square"]],
+            acc_deltas=[self.state["update_square"]],
+            state_steps=[self.state["steps"]],
+            lr=rate_factor * self.config.learning_rate,
+            weight_decay=self.config.weight_decay,
+            rho=0.95,
+            eps=1e-6,
+            maximize=False,
+        )
+
+
+class Muon(Rule):
     """Nesterov momentum, made orthogonal so that a matrix learns in all its directions alike (Jordan et al. 2024).
 
     `torch.optim.Muon` always iterates in bf16, which is very slow on a CPU without it.
     """
 
-    def __init__(self, weight: Tensor, config: TrainingConfig) -> None:
-        self.weight, self.config = weight, config
-        self.state = {"momentum": torch.zeros_like(weight)}
+    def first_state(self) -> dict[str, Tensor]:
+        return {"momentum": self.zeros()}
 
     def update(self, gradient: Tensor, rate_factor: float) -> None:
         beta = self.config.muon_momentum
@@ -103,4 +165,6 @@ def orthogonalize(matrix: Tensor) -> Tensor:
 
 
 def _descend(weight: Tensor, direction: Tensor, rate: float, decay: float) -> None:
-    weight.mul_(1 - rate * decay).sub_(direction, alpha=rate)
+    if decay:
+        weight.mul_(1 - rate * decay)
+    weight.add_(direction, alpha=-rate)

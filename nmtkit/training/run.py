@@ -5,21 +5,26 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
-from filelock import FileLock, Timeout
+import torch
 
-from nmtkit.checkpoint import CONFIG, DATA_FINGERPRINT, LOCK, MODEL, ModelFolder
 from nmtkit.config import Budget, Config
 from nmtkit.corpus.prepared import PreparedData
 from nmtkit.errors import NmtkitError
-from nmtkit.folders import MANIFEST, reading, write_atomically, write_lines
+from nmtkit.folders import MANIFEST, check_apart, check_space, kind_of, locked, reading, write_atomically, write_lines
 from nmtkit.hardware import Hardware, Workers
+from nmtkit.model_folder import CONFIG, DATA_FINGERPRINT, MODEL, ModelFolder
+from nmtkit.models.seq2seq import Seq2Seq
+from nmtkit.record import Record
 from nmtkit.training.member import MemberTraining, Run, Status
-from nmtkit.training.record import Record
-from nmtkit.training.sampling import VocabularySampler
+from nmtkit.training.memory import check_memory, needs_of
+from nmtkit.training.parent import Parent
+from nmtkit.training.ranks import Ranks
 from nmtkit.training.sizing import choose_settings, default_budget
+from nmtkit.training.trainee import Setup, follow
 
 log = logging.getLogger(__name__)
 
@@ -37,69 +42,86 @@ def train(
     on_step: Callable[[Status], None],
     stop: Event,
 ) -> list[Record]:
-    """Train or resume. A time budget runs from `started`, on `time.monotonic`. Setting `stop` saves and interrupts."""
+    """Train or resume. A time budget runs from `started`, on `time.monotonic`. Setting `stop` saves and interrupts.
+
+    Under torchrun, only rank 0 gets the records.
+    """
+    check_apart(out, [data_path, *([config.init_from] if config.init_from else [])])
     data = PreparedData.load(data_path)
-    if config.budget == Budget():
-        config = config.model_copy(update={"budget": default_budget(data.target)})
-        log.info(f"no budget given: chose {config.budget.epochs:g} epochs from the corpus size (see --time)")
-    with _own_folder(out, config, choose_settings(config, data.target, hardware), data, force) as folder:
-        log.info(f"training {out} on {len(data.source):,} pairs, with {hardware}")
-        if chosen := [f"{key}={value}" for key, value in folder.config.flat().items() if key in config.automatic]:
-            log.info(f"chose {', '.join(chosen)}")
-        size = config.training.softmax_sample
-        sampler = VocabularySampler(data.target.counts(len(data.codec.target.vocabulary)), size) if size else None
-        run = Run(folder, data, hardware, Workers(hardware), sampler, on_step, stop)
-        records: list[Record] = []
-        for member in folder.members:
-            if folder.record_path(member).exists():
-                log.info(f"member {member} is already trained (--force starts afresh)")
-                with reading(folder.record_path(member)) as path:
-                    records.append(Record.model_validate_json(path.read_bytes()))
-                continue
-            left = (config.budget.seconds or math.inf) - EXIT_SECONDS - sum(record.seconds for record in records)
-            seconds = max(1e-3, left / (config.ensemble - len(records)))
-            records.append(MemberTraining(run, member, started, seconds).train())
-            started = time.monotonic()
+    with Ranks.joined(hardware.device) as ranks:
+        if ranks.rank:
+            follow(data, hardware, ranks)
+            return []
+        for warning in data.warnings:
+            log.warning(f"Warning: {warning}")
+        if config.budget == Budget():
+            config = config.model_copy(update={"budget": default_budget(data.target)})
+            log.info(f"no budget given: chose {config.budget.epochs:g} epochs from the corpus size (see --time)")
+        setup = Setup(config, data, hardware, Workers(hardware), ranks)
+        with _own_folder(out, setup, force) as (folder, parent):
+            place = f"{ranks.count} ranks, each with" if ranks.count > 1 else "with"
+            log.info(f"training {out} on {len(data.source):,} pairs, {place} {hardware}")
+            if chosen := [f"{key}={value}" for key, value in folder.config.flat().items() if key in config.automatic]:
+                log.info(f"chose {', '.join(chosen)}")
+            ranks.announced([folder.config.model_dump(), data.fingerprint])
+            records = _train_members(Run(replace(setup, config=folder.config), folder, parent, on_step, stop), started)
+            ranks.announced(None)
         return records
 
 
+def _train_members(run: Run, started: float) -> list[Record]:
+    config, records = run.folder.config, list[Record]()
+    for member in run.folder.members:
+        if record := run.folder.finished_record(member):
+            log.info(f"member {member} is already trained (--force starts afresh)")
+        else:
+            left = (config.budget.seconds or math.inf) - EXIT_SECONDS - sum(record.seconds for record in records)
+            record = MemberTraining(run, member, started, max(1e-3, left / (config.ensemble - len(records)))).train()
+            started = time.monotonic()
+        records.append(record)
+    return records
+
+
 @contextmanager
-def _own_folder(
-    out: Path, config: Config, choices: dict[str, float], data: PreparedData, force: bool
-) -> Iterator[ModelFolder]:
+def _own_folder(out: Path, setup: Setup, force: bool) -> Iterator[tuple[ModelFolder, Parent | None]]:
     """The folder of this very run, new or to be resumed, locked against other runs."""
+    config, data, in_use = setup.config, setup.data, f"another `nmtkit train` is using {out}"
     with ExitStack() as locks:
         existing = (out / MANIFEST).exists()
         if existing:
-            MODEL.check(out)
-            locks.enter_context(_locked(out))
+            if force or kind_of(out) != MODEL.name:
+                MODEL.check_vacant(out, force)
+            locks.enter_context(locked(out, in_use))
         if existing and not force:
             stored = ModelFolder.open(out)
-            config = config.with_choices(stored.config.flat())  # as they were chosen, maybe on another machine
-            _check_same_run(stored, config, data)
+            # What is `auto` stays as it was chosen, maybe on another machine.
+            _check_same_run(stored, config.with_choices(stored.config.flat()), data)
+            config = stored.config
+            parent = _check_feasible(out, replace(setup, config=config), new=False)
         else:
-            config = config.with_choices(choices)
-            with MODEL.create(out, force) as draft:
+            vocabulary = data.codec.sizes[1]
+            config = config.with_choices(
+                choose_settings(config, data.target, vocabulary, setup.hardware, setup.ranks.count)
+            )
+            parent = _check_feasible(out, replace(setup, config=config), new=True)
+            with MODEL.create(out, force and existing) as draft:
                 data.codec.save(draft)
                 write_atomically(draft / CONFIG, config.to_yaml().encode())
                 write_lines(draft / DATA_FINGERPRINT, [data.fingerprint])
-            locks.enter_context(_locked(out))
-        yield ModelFolder(out, config, data.codec)
+            locks.enter_context(locked(out, in_use))
+        yield ModelFolder(out, config, data.codec), parent
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / LOCK, blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise NmtkitError(
-            f"another `nmtkit train` is using {folder}. Let it finish, or choose another --out."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+def _check_feasible(out: Path, setup: Setup, new: bool) -> Parent | None:
+    """Find now whatever would end the run later."""
+    config, codec = setup.config, setup.data.codec
+    with torch.device("meta"):
+        network = Seq2Seq(config.model, *codec.sizes)
+    needs = needs_of(network, config, setup.hardware, setup.workers.count)
+    check_memory(needs, setup.hardware, setup.workers.count)
+    # A file is replaced only when its successor is whole, so for a moment there are two.
+    check_space(out, config.ensemble * needs.weights + 2 * needs.state if new else needs.state)
+    return Parent(config, codec, network) if config.init_from else None
 
 
 def _check_same_run(folder: ModelFolder, config: Config, data: PreparedData) -> None:
@@ -108,5 +130,8 @@ def _check_same_run(folder: ModelFolder, config: Config, data: PreparedData) -> 
         if path.read_text().strip() != data.fingerprint:
             raise NmtkitError(f"{folder.path} holds a run on other data. {remedy}")
     stored, wanted = folder.config.flat(), config.flat()
-    if changes := [f"{key} was {stored[key]}, now {value}" for key, value in wanted.items() if stored[key] != value]:
-        raise NmtkitError(f"{folder.path} holds a run with other settings ({'; '.join(changes[:3])}). {remedy}")
+    # A setting that the stored run's release did not have is as that release worked.
+    known = [key for key in wanted if key in folder.config.given]
+    if changes := [f"{key} was {stored[key]}, now {wanted[key]}" for key in known if stored[key] != wanted[key]]:
+        longer = f" To train it further, add --init-from {folder.path} --out NEW." * changes[0].startswith("budget")
+        raise NmtkitError(f"{folder.path} holds a run with other settings ({'; '.join(changes[:3])}). {remedy}{longer}")

@@ -1,17 +1,19 @@
-"""How the learning rate and dropout move over a run."""
+"""How the learning rate, dropout and teacher forcing move over a run."""
 
 import math
+from typing import NamedTuple
 
 from nmtkit.config import TrainingConfig
 
 HALVINGS = 5
+SIGMOID_DELAY = 100  # k of Bengio et al.: their inverse sigmoid starts at k / (k + 1)
 
 
 def rate_factor(config: TrainingConfig, step: int, progress: float) -> float:
     """The share of the full learning rate at `step` (from 0), when `progress` (0 to 1) of the budget is spent."""
     warmup = min(1.0, (step + 1) / (config.warmup_steps + 1))
     decayed = (progress - config.decay_from) / (1 - config.decay_from)
-    if decayed < 0:
+    if decayed < 0 or config.schedule == "constant":
         return warmup
     if config.schedule == "halving":
         return warmup * 0.5 ** (1 + math.floor(HALVINGS * decayed + 1e-9))
@@ -21,3 +23,30 @@ def rate_factor(config: TrainingConfig, step: int, progress: float) -> float:
 def dropout_rate(config: TrainingConfig, epochs_done: float) -> float:
     """Dropout may come in gradually: it slows learning, and text seen only once or twice cannot be overfitted."""
     return config.dropout * (min(1.0, epochs_done / config.dropout_ramp_epochs) if config.dropout_ramp_epochs else 1)
+
+
+def chance_of_truth(config: TrainingConfig, progress: float) -> float:
+    """That the decoder reads the true previous token, not its own (Bengio et al. 2015). A decay spans the run."""
+    final, k = config.final_teacher_forcing, SIGMOID_DELAY
+    return {
+        "always": 1.0,
+        "linear": 1 - (1 - final) * progress,
+        "exponential": final**progress,
+        "inverse_sigmoid": k / (k + (k * (1 - final) / final) ** progress),
+        "never": 0.0,
+    }[config.teacher_forcing]
+
+
+class Rates(NamedTuple):
+    """What changes from step to step."""
+
+    learning: float  # the share of the full learning rate
+    dropout: float = 0
+    truth: float = 1
+    averaging: bool = False
+
+    @classmethod
+    def at(cls, config: TrainingConfig, step: int, progress: float, epochs_done: float) -> "Rates":
+        learning = rate_factor(config, step, progress)
+        averaging = config.average_from is not None and progress >= config.average_from
+        return cls(learning, dropout_rate(config, epochs_done), chance_of_truth(config, progress), averaging)

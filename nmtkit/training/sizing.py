@@ -1,10 +1,11 @@
 """Choosing what the user leaves open, from the corpus, the budget and the machine. Nothing here looks at a clock."""
 
 import math
+from dataclasses import dataclass
 
 import torch
 
-from nmtkit.config import Budget, Config
+from nmtkit.config import Budget, Config, TrainingConfig
 from nmtkit.corpus.sequences import Sequences
 from nmtkit.hardware import Hardware
 
@@ -15,11 +16,16 @@ USEFUL_EPOCHS = 40  # further passes over the same text do not pay for a wider n
 # Nominal speeds are enough: twice the speed is worth only 15% more width.
 OPERATIONS_PER_WIDTH_SQUARED = 220  # for each target token
 CORE_FLOPS = {torch.float32: 50e9, torch.bfloat16: 120e9}
-GPU_FLOPS = 3e12
+MULTIPROCESSOR_FLOPS = 25e9  # of a GPU
 
 BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}
+ROWS_EACH = {"cpu": 256, "cuda": 96}  # tokens, for a core or a multiprocessor
 MIN_BATCH_TOKENS, MIN_STEPS = 512, 500
 RATE_TIMES_WIDTH = 1.28
+TUNING_SHARE = 0.5  # of that rate, for a model that is already trained
+
+# A small sample of the vocabulary buys a short run more steps, but its noise holds a longer one back.
+SMALL_SAMPLE, SHORT_RUN_TOKENS, SAMPLE_PER_WIDTH, WORTH_SAMPLING = 512, 5e6, 8, 2.5
 
 # Weights forget in 1 / (rate * decay) steps. If that is a few epochs, a small corpus cannot be learnt by heart.
 MEMORY_EPOCHS, MEMORY_STEPS, MAX_WEIGHT_DECAY = 4, 1500, 0.6
@@ -30,39 +36,73 @@ def default_budget(target: Sequences) -> Budget:
     return Budget(epochs=min(40, max(2, round(12 * (500_000 / len(target.ids)) ** 0.4))))
 
 
-def choose_settings(config: Config, target: Sequences, hardware: Hardware) -> dict[str, float]:
-    """A value for each setting that may be `auto`."""
-    budget, epoch_tokens = config.budget, len(target.ids) + len(target)
-    flops = CORE_FLOPS[hardware.dtype] * hardware.cores if hardware.device.type == "cpu" else GPU_FLOPS
-    usual_batch = BATCH_TOKENS[hardware.device.type]
+def choose_settings(
+    config: Config, target: Sequences, vocabulary: int, hardware: Hardware, ranks: int = 1
+) -> dict[str, float | None]:
+    """A value for each setting that may be `auto`. Each fits those before it, whether chosen or given."""
+    job = _Job(config, len(target.ids) + len(target), len(target), hardware, ranks)
+    width = job.width() if "model.width" in config.automatic else config.model.width
+    choices: dict[str, float | None] = {
+        "training.softmax_sample": job.softmax_sample(width, vocabulary),
+        "model.width": width,
+        "training.muon_learning_rate": round(RATE_TIMES_WIDTH / width * (TUNING_SHARE if config.init_from else 1), 5),
+        "training.batch_size": math.ceil(job.batch_tokens(width) / job.tokens_per_unit),
+    }
+    training = config.with_choices(config.flat() | choices).training
+    return choices | {"training.weight_decay": job.weight_decay(width, training)}
 
-    def tokens_seen(width: int) -> float:
+
+@dataclass(frozen=True)
+class _Job:
+    config: Config
+    epoch_tokens: int
+    pairs: int
+    hardware: Hardware
+    ranks: int
+
+    @property
+    def tokens_per_unit(self) -> float:
+        return self.epoch_tokens / self.pairs if self.config.training.batch_unit == "sentences" else 1
+
+    def tokens_seen(self, width: int) -> float:
+        budget, hardware = self.config.budget, self.hardware
+        each = CORE_FLOPS[hardware.dtype] if hardware.device.type == "cpu" else MULTIPROCESSOR_FLOPS
+        flops = each * hardware.processors * self.ranks
         return min(
-            (budget.seconds or math.inf) / config.ensemble * flops / (OPERATIONS_PER_WIDTH_SQUARED * width**2),
-            (budget.epochs or math.inf) * epoch_tokens,
-            (budget.steps or math.inf) * usual_batch,
+            (budget.seconds or math.inf) / self.config.ensemble * flops / (OPERATIONS_PER_WIDTH_SQUARED * width**2),
+            (budget.epochs or math.inf) * self.epoch_tokens,
+            (budget.steps or math.inf) * BATCH_TOKENS[hardware.device.type],
         )
 
-    def misfit(width: int) -> float:
-        useful = min(tokens_seen(width), USEFUL_EPOCHS * epoch_tokens)
-        return abs(math.log(useful / REFERENCE_TOKENS / (width / REFERENCE_WIDTH) ** 3))
+    def width(self) -> int:
+        def misfit(width: int) -> float:
+            useful = min(self.tokens_seen(width), USEFUL_EPOCHS * self.epoch_tokens)
+            return abs(math.log(useful / REFERENCE_TOKENS / (width / REFERENCE_WIDTH) ** 3))
 
-    width = config.model.width
-    if "model.width" in config.automatic:
-        multiple = math.lcm(2, config.model.heads)
-        width = multiple * math.ceil(min(WIDTHS, key=misfit) / multiple)
-    # Muon's cost for each step grows with the width, and each core needs enough rows to be efficient.
-    batch: float = max(usual_batch, 8 * width, min(256 * hardware.cores, 4 * usual_batch))
-    if not budget.steps:
-        batch = min(batch, max(MIN_BATCH_TOKENS, 256 * round(tokens_seen(width) / MIN_STEPS / 256)))
-    rate = round(RATE_TIMES_WIDTH / width, 5)
-    choices = {"model.width": width, "training.muon_learning_rate": rate}
-    tokens_per_unit = epoch_tokens / len(target) if config.training.batch_unit == "sentences" else 1
-    choices["training.batch_size"] = math.ceil(batch / tokens_per_unit)
+        multiple = math.lcm(2, self.config.model.heads)
+        return multiple * math.ceil(min(WIDTHS, key=misfit) / multiple)
 
-    training = config.with_choices(config.flat() | choices).training
-    batch = training.batch_size * tokens_per_unit
-    steps = budget.steps or tokens_seen(width) / batch
-    memory = min(MEMORY_EPOCHS * epoch_tokens / batch, max(MEMORY_STEPS, steps / 2))
-    rate = training.muon_learning_rate if training.optimizer == "muon" else training.learning_rate
-    return choices | {"training.weight_decay": round(min(MAX_WEIGHT_DECAY, 1 / (rate * memory)), 3)}
+    def batch_tokens(self, width: int) -> int:
+        # Muon's cost for each step grows with the width, and each core needs enough rows to be efficient.
+        usual = BATCH_TOKENS[self.hardware.device.type]
+        efficient = max(
+            usual,
+            8 * width,
+            min(ROWS_EACH[self.hardware.device.type] * self.hardware.processors, 4 * usual) * self.ranks,
+        )
+        if self.config.budget.steps:
+            return efficient
+        return min(efficient, max(MIN_BATCH_TOKENS, 256 * round(self.tokens_seen(width) / MIN_STEPS / 256)))
+
+    def softmax_sample(self, width: int, vocabulary: int) -> int | None:
+        size = SMALL_SAMPLE if self.tokens_seen(width) < SHORT_RUN_TOKENS else SAMPLE_PER_WIDTH * width
+        return size if vocabulary > WORTH_SAMPLING * size else None
+
+    def weight_decay(self, width: int, training: TrainingConfig) -> float:
+        if training.optimizer in ("adam", "adadelta"):  # their decay passes through the gradient, and would swamp it
+            return 0
+        batch = training.batch_size * self.tokens_per_unit
+        steps = self.config.budget.steps or self.tokens_seen(width) / batch
+        memory = min(MEMORY_EPOCHS * self.epoch_tokens / batch, max(MEMORY_STEPS, steps / 2))
+        rate = training.muon_learning_rate if training.optimizer == "muon" else training.learning_rate
+        return round(min(MAX_WEIGHT_DECAY, 1 / (rate * memory)), 3)

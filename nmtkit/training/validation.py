@@ -2,7 +2,7 @@
 
 import time
 
-from nmtkit.metrics import corpus_score
+from nmtkit.metrics import Measure
 from nmtkit.text.codec import Codec
 from nmtkit.translator import Translator
 
@@ -36,11 +36,7 @@ class Validator:
 
     def _bleu(self, hypotheses: list[str], rows: list[int]) -> float:
         settings = self.settings
-        return corpus_score(
-            hypotheses,
-            [[self.pairs[row][1] for row in rows]],
-            # sacreBLEU's Japanese and Korean tokenisers are optional, so characters stand in, as for Chinese.
-            language="zh" if settings.target_language in ("ja", "ko") else settings.target_language,
-            lowercase=settings.lowercase,
-            tokenized=settings.tokenized,
-        ).score
+        # sacreBLEU's Japanese and Korean tokenisers are optional, so characters stand in, as for Chinese.
+        language = "zh" if settings.target_language in ("ja", "ko") else settings.target_language
+        measure = Measure("bleu", language, settings.lowercase, settings.tokenized)
+        return measure.corpus(hypotheses, [[self.pairs[row][1] for row in rows]]).score

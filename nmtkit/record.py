@@ -19,6 +19,8 @@ class Record(BaseModel):
     seconds: float = 0  # of wall clock, over every run that worked on the member
     step_seconds: float = 0  # the part of them spent on training steps
     progress: float = 0  # the share of the budget spent
+    validation_due: bool = False  # before the next step
+    losses: list[tuple[int, float]] = []  # a step, and the training loss for each token about then
     validations: list[Validation] = []
 
     @property

@@ -1,0 +1,62 @@
+"""Python work on all cores, in order, with few jobs in flight."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from typing import Any, TypeVar
+
+from nmtkit.errors import NmtkitError
+from nmtkit.formats.records import peek
+
+MAX_PROCESSES = 8  # the one that reads cannot feed more
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_work: Callable[[Any], Any]  # in a worker
+
+
+def in_processes(work: Callable[[Job], Result], jobs: Iterable[Job], cores: int) -> Iterator[Result]:
+    """Workers are forked: `work` may be any closure, and a user's script needs no guard for `__main__`."""
+    count = min(cores, MAX_PROCESSES)
+    first, jobs = peek(iter(jobs), count)
+    if len(first) < 2 or "fork" not in multiprocessing.get_all_start_methods():
+        yield from map(work, jobs)
+        return
+    pool = ProcessPoolExecutor(len(first), multiprocessing.get_context("fork"), _start_worker, (work,))
+    pending: deque[Future[Result]] = deque()
+    try:
+        for job in jobs:
+            pending.append(pool.submit(_do, job))
+            if len(pending) > 2 * count:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    except BrokenProcessPool:
+        raise NmtkitError("a worker was killed, perhaps for lack of memory. Try again, with fewer --threads.") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(work: Callable[[Any], Any]) -> None:
+    global _work
+    _work = work
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _do(job: Any) -> Any:
+    return _work(job)

@@ -1,0 +1,82 @@
+"""Choosing a spooled corpus' pairs for training and validation."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from nmtkit.corpus.cleaning import Mask, clean, length_faults, repeats
+from nmtkit.corpus.recipe import Recipe
+from nmtkit.corpus.sequences import Integers
+from nmtkit.corpus.spool import Block, Spool, add_counts, hash_of
+from nmtkit.text.style import SAMPLE_LINES
+from nmtkit.text.tokenizer import detokenize
+
+Segment = Callable[[str], Sequence[str]]
+
+MAX_HELD_OUT, HELD_OUT_SHARE = 1000, 0.03
+
+
+@dataclass(frozen=True)
+class Selection:
+    lengths: Integers  # [pairs, 2], in subwords: they are what the model sees, and comparable in any script
+    keep: Mask
+    held_out: Mask
+    dropped: dict[str, int]
+    leaked: int  # pairs whose source is a validation line
+
+    @classmethod
+    def of(
+        cls, spool: Spool, segments: Sequence[Segment], recipe: Recipe, validation: Sequence[Sequence[str]]
+    ) -> "Selection":
+        """`validation` has the words of each validation source. With none, some pairs are held out."""
+
+        def measure(block: Block) -> Integers:
+            sides = (side.split(segment) for side, segment in zip(block.sides, segments, strict=True))
+            return np.stack([side.lines.lengths for side in sides], axis=1).astype(np.int32)
+
+        lengths = np.concatenate(list(spool.map("measuring", measure)))
+        faults = length_faults(lengths, recipe.max_length, recipe.max_ratio)
+        if not recipe.keep_duplicates:
+            faults["duplicate"] = repeats(spool.hashes)
+        leaks = np.isin(spool.hashes[:, 0], [hash_of(words) for words in validation if words])
+        if 0 < leaks.sum() <= len(leaks) / 2:  # more than that is no leak, but a wish to validate on training text
+            faults["also in validation"] = leaks
+        keep, dropped = clean(faults)
+        held_out, rows = np.zeros_like(keep), np.flatnonzero(keep)
+        if not validation:
+            size = min(MAX_HELD_OUT, max(1, round(HELD_OUT_SHARE * len(rows))))
+            held_out[np.random.default_rng(recipe.seed).permutation(rows)[:size]] = True
+        return cls(lengths, keep & ~held_out, held_out, dropped, int(leaks.sum()))
+
+
+@dataclass(frozen=True)
+class Survey:
+    counts: list[Counter[str]]  # of each side's subwords, in the training pairs
+    sample: list[tuple[str, ...]]  # some of those, evenly spaced
+    held_out: list[tuple[str, ...]]
+
+    @classmethod
+    def of(cls, spool: Spool, segments: Sequence[Segment], selection: Selection) -> "Survey":
+        sampled, kept = np.zeros_like(selection.keep), np.flatnonzero(selection.keep)
+        sampled[kept[:: 1 + len(kept) // SAMPLE_LINES]] = True
+
+        def look(block: Block) -> tuple[list[dict[str, int]], list[tuple[str, ...]], list[tuple[str, ...]]]:
+            def text(mask: Mask) -> list[tuple[str, ...]]:
+                rows = np.flatnonzero(mask[block.rows])
+                return [tuple(detokenize(side.line(row)) for side in block.sides) for row in rows.tolist()]
+
+            rows = np.flatnonzero(selection.keep[block.rows])
+            counts = [
+                side.take(rows).split(segment).counts() for side, segment in zip(block.sides, segments, strict=True)
+            ]
+            return counts, text(sampled), text(selection.held_out)
+
+        totals, samples, held_out = [Counter[str](), Counter[str]()], [], []
+        for counts, sample, held in spool.map("counting", look):
+            add_counts(totals, counts)
+            samples.append(sample)
+            held_out.append(held)
+        return cls(totals, list(chain(*samples)), list(chain(*held_out)))

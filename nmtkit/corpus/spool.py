@@ -1,0 +1,104 @@
+"""A tokenised corpus on disk, in blocks. Each pass over it takes a block at a time, so memory stays bounded."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from nmtkit.corpus.interning import InternedText, Interner
+from nmtkit.corpus.processes import in_processes
+from nmtkit.corpus.sequences import Integers
+from nmtkit.text.codec import CACHED_WORDS
+from nmtkit.text.tokenizer import Tokenizer
+
+BLOCK_CHARACTERS = 4_000_000
+MAX_COUNTED = 1_000_000  # distinct tokens on a side; past that, the rarer half is forgotten
+
+Progress = Callable[[str, int, int | None], None]  # a stage, the pairs that it has done, and how many there are
+Result = TypeVar("Result")
+
+
+class Block(NamedTuple):
+    sides: list[InternedText]  # as tokens
+    rows: slice  # of the corpus
+
+
+@dataclass(frozen=True)
+class Spool:
+    folder: Path
+    bounds: list[int]  # block n holds the pairs from bounds[n] to bounds[n + 1]
+    counts: list[Counter[str]]  # of each side's tokens
+    hashes: Integers  # [pairs, 2]: of each side's words, alike only within this process
+    cores: int
+    progress: Progress
+
+    @classmethod
+    def of(
+        cls,
+        pairs: Iterable[Sequence[str]],
+        tokenizers: Sequence[Tokenizer],
+        folder: Path,
+        cores: int,
+        progress: Progress,
+    ) -> "Spool":
+        cuts = [lru_cache(CACHED_WORDS)(tokenizer.tokens) for tokenizer in tokenizers]
+
+        def store(job: tuple[int, list[Sequence[str]]]) -> tuple[list[dict[str, int]], Integers]:
+            number, block = job
+            counts, hashes = [], np.empty((len(block), 2), np.int64)
+            for side, lines in enumerate(zip(*block, strict=True)):
+                interner = Interner()
+                for row, words in enumerate(map(tokenizers[side].words, lines)):
+                    interner.add(words)
+                    hashes[row, side] = hash_of(words)
+                tokens = interner.text().split(cuts[side])
+                tokens.save(folder / f"{number}.{side}")
+                counts.append(tokens.counts())
+            return counts, hashes
+
+        bounds, totals, hashes = [0], [Counter[str](), Counter[str]()], []
+        for counts, block_hashes in in_processes(store, enumerate(_blocks(pairs)), cores):
+            add_counts(totals, counts)
+            hashes.append(block_hashes)
+            bounds.append(bounds[-1] + len(block_hashes))
+            progress("tokenising", bounds[-1], None)
+        return cls(folder, bounds, totals, np.concatenate(hashes), cores, progress)
+
+    def __len__(self) -> int:
+        return self.bounds[-1]
+
+    def map(self, stage: str, work: Callable[[Block], Result]) -> Iterator[Result]:
+        def on_block(number: int) -> Result:
+            sides = [InternedText.load(self.folder / f"{number}.{side}") for side in range(2)]
+            return work(Block(sides, slice(*self.bounds[number : number + 2])))
+
+        for number, result in enumerate(in_processes(on_block, range(len(self.bounds) - 1), self.cores), 1):
+            self.progress(stage, self.bounds[number], len(self))
+            yield result
+
+
+def hash_of(words: Sequence[str]) -> int:
+    return hash(tuple(words))
+
+
+def add_counts(totals: list[Counter[str]], counts: Sequence[dict[str, int]]) -> None:
+    for side, more in enumerate(counts):
+        totals[side].update(more)
+        if len(totals[side]) > MAX_COUNTED:
+            totals[side] = Counter(dict(totals[side].most_common(MAX_COUNTED // 2)))
+
+
+def _blocks(pairs: Iterable[Sequence[str]]) -> Iterator[list[Sequence[str]]]:
+    block, size = [], 0
+    for pair in pairs:
+        block.append(pair)
+        size += len(pair[0]) + len(pair[1]) + 20  # even a blank pair takes some room
+        if size >= BLOCK_CHARACTERS:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block

@@ -1,0 +1,59 @@
+"""What a model or prepared folder holds, as plain data."""
+
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from nmtkit.corpus.prepared import PREPARED, PreparedData
+from nmtkit.folders import kind_of, reading
+from nmtkit.model_folder import MODEL, ModelFolder
+from nmtkit.text.codec import Codec
+
+
+def describe(path: Path) -> dict[str, Any]:
+    kind = PREPARED if kind_of(path) == PREPARED.name else MODEL
+    codec, particulars = _prepared(PreparedData.load(path)) if kind is PREPARED else _model(ModelFolder.open(path))
+    text = asdict(codec.settings)
+    return {
+        "kind": kind.name,
+        "format_version": kind.version_of(path),
+        "languages": {side: text.pop(f"{side}_language") for side in ("source", "target")},
+        "vocabulary": dict(zip(("source", "target"), codec.sizes, strict=True)),
+        "bpe_merges": len(codec.bpe.merges) if codec.bpe else 0,
+        "bytes": sum(file.stat().st_size for file in path.rglob("*") if file.is_file()),
+        **particulars,
+        "text": text,
+    }
+
+
+def _prepared(data: PreparedData) -> tuple[Codec, dict[str, Any]]:
+    return data.codec, {
+        "pairs": len(data.source),
+        "tokens": {"source": len(data.source.ids), "target": len(data.target.ids)},
+        "validation_pairs": len(data.validation),
+        "warnings": data.warnings,
+    }
+
+
+def _model(folder: ModelFolder) -> tuple[Codec, dict[str, Any]]:
+    members = [_member(folder, member) for member in folder.members]
+    return folder.codec, {
+        "training_seconds": round(sum(member.get("seconds", 0) for member in members), 1),
+        "members": members,
+        "settings": folder.config.model_dump(),
+    }
+
+
+def _member(folder: ModelFolder, member: int) -> dict[str, Any]:
+    facts: dict[str, Any] = {"finished": folder.record_path(member).exists()}
+    if facts["finished"] or folder.weights_path(member).exists():
+        with reading(folder.weights_path(member), SafetensorError) as path, safe_open(path, "np") as file:
+            facts["parameters"] = sum(math.prod(file.get_slice(name).get_shape()) for name in file.offset_keys())
+    if record := folder.record(member):
+        facts |= {"steps": record.steps, "target_tokens": record.target_tokens, "seconds": round(record.seconds, 1)}
+        if best := record.best:
+            facts |= {"validation_bleu": round(best.bleu, 2), "validation_loss": round(best.loss, 3)}
+    return facts

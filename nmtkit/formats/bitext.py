@@ -1,0 +1,68 @@
+"""Parallel text: two line-aligned files, or both sides in one."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+from typing import NamedTuple
+
+from nmtkit.errors import NmtkitError
+from nmtkit.files import TextFile, aligned_lines
+from nmtkit.formats import json_lines
+from nmtkit.formats.columns import choose_columns, language_of_column
+from nmtkit.formats.labels import language_named
+from nmtkit.formats.markup import REFERENCE, SOURCE, read_markup, root_of
+from nmtkit.formats.records import Record, peek
+from nmtkit.formats.segments import Segments
+from nmtkit.formats.tables import SAMPLE_ROWS, read_table
+
+_PAIR_IN_NAME = re.compile(r"(?<![a-z])(?=([a-z]{2,3})[-_]([a-z]{2,3})(?![a-z]))")
+
+
+class Bitext(NamedTuple):
+    name: str
+    pairs: Iterator[tuple[str, ...]]  # can be read once
+    languages: tuple[str | None, ...]  # as far as the files show them
+
+
+def two_files(source: TextFile, target: TextFile, languages: tuple[str | None, ...]) -> Bitext:
+    return Bitext(
+        f"{source} and {target}", aligned_lines(Segments(source, SOURCE), Segments(target, REFERENCE)), languages
+    )
+
+
+def one_file(file: TextFile, columns: Sequence[str] = (), languages: Sequence[str] = ()) -> Bitext:
+    """`columns` names the two fields. Otherwise they are told by `languages`, by their names, or by their contents."""
+    sample, records = peek(_records(file, columns), SAMPLE_ROWS)
+    if not sample:
+        raise NmtkitError(f"{file} is empty of sentences. Give a file with a pair in each row.")
+    source, target = choose_columns(file, sample, columns, languages)
+    found = language_of_column(source), language_of_column(target)
+    if not any(found) and not columns and (found := _languages_in_name(file))[::-1] == tuple(languages):
+        raise NmtkitError(
+            f"{file} is named {'-'.join(languages[::-1])}, but the languages are {' '.join(languages)}. "
+            f"Say which column is the source: --columns {target} {source}, or --columns {source} {target}."
+        )
+    sides = ((record.fields.get(name, "").replace("\n", " ") for name in (source, target)) for record in records)
+    return Bitext(f"{file} (columns {source!r} and {target!r})", map(tuple, sides), found)
+
+
+def _records(file: TextFile, columns: Sequence[str]) -> Iterator[Record]:
+    """The format is told from the contents: a pipe has no suffix, and much TSV is called .txt or .csv."""
+    first, lines = peek(iter(file), SAMPLE_ROWS)
+    opening = next((line for line in first if line.strip()), None)
+    if opening is None:
+        return iter(())
+    if root := root_of(first):
+        return read_markup(file, lines, root)
+    if opening.lstrip().startswith("<?xml"):
+        raise NmtkitError(f"{file} is XML, but neither TMX nor a WMT test set. Convert it to TSV.")
+    if json_lines.FIRST_LINE.match(opening) or {".jsonl", ".json"} & set(PurePath(file.path).suffixes):
+        return json_lines.read_json_lines(file, lines)
+    return read_table(file, lines, columns)
+
+
+def _languages_in_name(file: TextFile) -> tuple[str | None, str | None]:
+    for pair in _PAIR_IN_NAME.findall(PurePath(file.path).name.lower()):
+        if all(found := (language_named(pair[0]), language_named(pair[1]))):
+            return found
+    return None, None

@@ -1,0 +1,90 @@
+"""One side's sentences, from plain lines or from a WMT test set."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from nmtkit.errors import NmtkitError
+from nmtkit.files import TextFile, aligned_lines
+from nmtkit.formats.markup import REFERENCE, SOURCE, SYSTEM, read_markup, root_of
+from nmtkit.formats.records import Record, peek
+
+Named = tuple[str, list[str]]
+
+OPENING_LINES = 50  # in which a root element must be, after any declarations and comments
+
+
+@dataclass(frozen=True)
+class Segments:
+    file: TextFile
+    role: str  # what is wanted of a WMT file that holds several: markup's SOURCE, REFERENCE or SYSTEM
+
+    def __str__(self) -> str:
+        return str(self.file)
+
+    def __iter__(self) -> Iterator[str]:
+        return chain.from_iterable(self.windows(10_000))
+
+    def windows(self, size: int) -> Iterator[list[str]]:
+        """As `TextFile.windows`. Of several references or systems, it gives the first."""
+        first, windows = peek(self.file.windows(size), 1)
+        if not first or not (root := root_of(first[0][:OPENING_LINES])):
+            yield from windows
+            return
+        texts = iter(next(iter(self._sides(chain.from_iterable(windows), root).values())))
+        while window := list(islice(texts, size)):
+            yield window
+
+    def all(self) -> dict[str, list[str]]:
+        """Every reference or system in the file, by a name for it."""
+        lines = list(self.file)
+        root = root_of(lines[:OPENING_LINES])
+        sides = self._sides(iter(lines), root) if root else {"": lines}
+        return {f"{self}:{name}" if len(sides) > 1 else str(self): texts for name, texts in sides.items()}
+
+    def _sides(self, lines: Iterator[str], root: str) -> dict[str, list[str]]:
+        if root == "tmx":
+            raise NmtkitError(f"{self} is TMX, which holds both sides. Only --train-bitext and --valid-bitext read it.")
+        records: list[Record] = list(read_markup(self.file, lines, root))
+        names = list(dict.fromkeys(name for record in records for name in record.fields))
+        roles = {name.partition(":")[0] for name in names}
+        # A file with one role is used as it is: a reference set serves as the source of the other direction.
+        wanted = (
+            names if len(roles) == 1 and root != "dataset" else [n for n in names if n.partition(":")[0] == self.role]
+        )
+        if not wanted:
+            raise NmtkitError(f"{self} has no <{self.role}> segments. Give a file that holds them.")
+        for name in wanted:
+            if gap := next((record for record in records if name not in record.fields), None):
+                raise NmtkitError(f"{self}, line {gap.line}: {name} lacks a segment that others have. Take it out.")
+        return {name: [record.fields[name] for record in records] for name in wanted}
+
+
+def read_test_set(
+    hypotheses: Sequence[str], references: Sequence[str], encoding: str, source: str | None = None
+) -> tuple[list[Named], list[Named], list[str]]:
+    """The systems, the references and any source, all of one length."""
+
+    def read(paths: Sequence[str], role: str) -> list[_Lines]:
+        return [
+            _Lines(lines, name)
+            for path in paths
+            for name, lines in Segments(TextFile(path, encoding), role).all().items()
+        ]
+
+    groups = read(hypotheses, SYSTEM), read(references, REFERENCE), read([source] if source else [], SOURCE)
+    texts = iter(zip(*aligned_lines(*chain(*groups)), strict=True))
+    systems, wanted, sources = ([(str(each), list(next(texts))) for each in group] for group in groups)
+    return systems, wanted, sources[0][1] if sources else []
+
+
+@dataclass(frozen=True)
+class _Lines:
+    lines: list[str]
+    name: str
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.lines)
+
+    def __str__(self) -> str:
+        return self.name

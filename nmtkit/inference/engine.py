@@ -1,0 +1,65 @@
+"""A model with its text settings and its workers."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nmtkit.corpus.batches import cut_batches
+from nmtkit.decoding.ensemble import Ensemble
+from nmtkit.errors import NmtkitError
+from nmtkit.hardware import Workers
+from nmtkit.interface import Predictor, padded
+from nmtkit.models.seq2seq import Seq2Seq
+from nmtkit.text.codec import Codec
+from nmtkit.text.copying import Copier, Sentence
+
+# For each kind of device: the hypotheses in a batch, and their scores over the vocabulary.
+ROWS = {"cpu": 640, "cuda": 2560}
+MAX_SCORES = {"cpu": 8_000_000, "cuda": 100_000_000}
+SHORT_SENTENCE = 32  # batches of longer sentences are made smaller in proportion
+MAX_TOKENS = 10_000
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Engine:
+    def __init__(self, members: Sequence[Seq2Seq], codec: Codec, device: torch.device, workers: Workers) -> None:
+        self.members, self.codec, self.device, self.workers = members, codec, device, workers
+        self.model: Predictor = Ensemble(members) if len(members) > 1 else members[0]
+        self.copier = Copier(codec)
+        self.rows_at_once = max(1, min(ROWS[device.type], MAX_SCORES[device.type] // codec.sizes[1]))
+
+    @property
+    def attends(self) -> bool:
+        return any(member.config.attention != "none" for member in self.members)
+
+    def encoder_input(self, sources: Sequence[Sentence]) -> Tensor:
+        return padded([self.codec.in_encoder_order(source.ids) for source in sources], self.device)
+
+    def in_batches(
+        self,
+        work: Callable[[list[Item]], list[Result]],
+        items: Sequence[Item],
+        lengths: list[int],
+        size: int | None = None,
+    ) -> list[Result]:
+        """Run `work` on batches of like length, side by side, and give its results in the order of `items`."""
+        costs = np.maximum(np.array(lengths, np.int64), SHORT_SENTENCE)
+        fair_share = math.ceil(costs.sum() / self.workers.count)  # so that a small input still uses every worker
+        limit = min((size or self.rows_at_once) * SHORT_SENTENCE, fair_share)
+        batches = cut_batches(np.argsort(lengths, kind="stable"), costs, limit)[::-1]
+        results = self.workers.map(work, ([items[row] for row in batch] for batch in batches))
+        by_row = dict(zip(chain.from_iterable(batches), chain.from_iterable(results), strict=True))
+        return [by_row[row] for row in range(len(items))]
+
+
+def check_length(line: str, tokens: int) -> None:
+    """For work that takes a line whole, and does not cut it into sentences."""
+    if tokens > MAX_TOKENS:
+        raise NmtkitError(f"{line[:40]!r}... comes with over {MAX_TOKENS:,} subwords. Give it sentence by sentence.")

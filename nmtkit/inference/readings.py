@@ -1,0 +1,33 @@
+"""What a model makes of each token of its translations."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nmtkit.decoding.aligning import read_along
+from nmtkit.inference.engine import Engine
+from nmtkit.interface import padded
+from nmtkit.text.copying import Sentence
+
+
+class Reading(NamedTuple):
+    """In reading order, however the model runs."""
+
+    log_probs: list[float]  # [T + 1]: the end of the sentence comes last
+    attention: NDArray[np.floating] | None  # [T, S], without the end tokens
+
+
+def read_pairs(engine: Engine, pairs: Sequence[tuple[Sentence, list[int]]]) -> Iterator[Reading]:
+    """Of sources and their translations' ids. It runs in the calling thread."""
+    codec = engine.codec
+    for start in range(0, len(pairs), engine.rows_at_once):
+        sources, targets = zip(*pairs[start : start + engine.rows_at_once], strict=True)
+        target = padded([codec.in_decoder_order(ids) for ids in targets], engine.device)
+        log_probs, weights = read_along(engine.model, engine.encoder_input(sources), target)
+        for row, (source, ids) in enumerate(zip(sources, targets, strict=True)):
+            rows = codec.in_decoder_order(list(range(len(ids))))
+            columns = codec.in_encoder_order(list(range(len(source.ids))))
+            attention = None if weights is None else weights[row].numpy()[rows][:, columns]
+            yield Reading(log_probs[row, [*rows, len(ids)]].tolist(), attention)

@@ -1,0 +1,68 @@
+"""The model folder, but for its tensors. Reading it needs no torch."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from nmtkit.config import Config
+from nmtkit.configuring import read_config
+from nmtkit.errors import NmtkitError
+from nmtkit.folders import FolderKind, reading
+from nmtkit.record import Record
+from nmtkit.text.codec import CODEC_FILES, Codec
+
+CONFIG = "config.yaml"
+DATA_FINGERPRINT = "data.sha256"
+STATE = "state"
+_FIXED_NAMES = *CODEC_FILES, CONFIG, DATA_FINGERPRINT, STATE
+MODEL = FolderKind(
+    "model", "train", (*map(re.escape, _FIXED_NAMES), rf"({STATE}/)?member-\d+\.(safetensors|json)(\.part)?")
+)
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path
+    config: Config
+    codec: Codec
+
+    @classmethod
+    def open(cls, path: Path) -> "ModelFolder":
+        MODEL.check(path)
+        return cls(path, read_config(path / CONFIG), Codec.load(path))
+
+    @property
+    def members(self) -> range:
+        return range(1, self.config.ensemble + 1)
+
+    def weights_path(self, member: int) -> Path:
+        return self.path / f"member-{member}.safetensors"
+
+    def record_path(self, member: int) -> Path:
+        """Written when the member's training has finished."""
+        return self.path / f"member-{member}.json"
+
+    def state_path(self, member: int) -> Path:
+        return self.path / STATE / f"member-{member}.safetensors"
+
+    def finished_record(self, member: int) -> Record | None:
+        if not self.record_path(member).exists():
+            return None
+        with reading(self.record_path(member)) as path:
+            return Record.model_validate_json(path.read_bytes())
+
+    def record(self, member: int) -> Record | None:
+        """Of a member that has finished, or has saved its state."""
+        if not self.state_path(member).exists():
+            return self.finished_record(member)
+        with reading(self.state_path(member), SafetensorError) as path, safe_open(path, "np") as file:
+            return Record.model_validate_json(file.metadata()["record"])
+
+    def reached_members(self) -> list[int]:
+        """Every member, or, while training is unfinished, those that it has reached."""
+        reached = [m for m in self.members if self.weights_path(m).exists() or self.record_path(m).exists()]
+        if not reached:
+            raise NmtkitError(f"{self.path} has no weights yet. Let `nmtkit train` go on, or run it again to resume.")
+        return reached

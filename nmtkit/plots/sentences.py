@@ -1,0 +1,59 @@
+"""Pictures of what a model makes of some sentences."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nmtkit.inference.details import Part
+from nmtkit.plots.canvas import drawing, label
+
+CELL_INCHES, MARGIN_INCHES, MAX_INCHES = 0.28, 1.5, 14
+COLUMNS = 3
+
+
+def plot_attention(parts: Sequence[Part], out: Path) -> None:
+    """A heat map for each sentence: the source from left to right, and its translation from the top down."""
+    columns = min(COLUMNS, len(parts))
+    rows = math.ceil(len(parts) / columns)
+    widest, tallest = max(len(part.source_words) for part in parts), max(len(part.target_words) for part in parts)
+    width, height = (min(MAX_INCHES, MARGIN_INCHES + CELL_INCHES * words) for words in (widest, tallest))
+    words = [word for part in parts for word in (*part.source_words, *part.target_words)]
+    with drawing(out, (columns * width, rows * height), words) as figure:
+        for number, part in enumerate(parts, 1):
+            axes = figure.add_subplot(rows, columns, number, anchor="N")
+            axes.imshow(np.asarray(part.attention), cmap="Blues", vmin=0, vmax=1)
+            axes.xaxis.tick_top()
+            axes.set_xticks(
+                range(len(part.source_words)),
+                map(label, part.source_words),
+                rotation=60,
+                ha="left",
+                rotation_mode="anchor",
+            )
+            axes.set_yticks(range(len(part.target_words)), map(label, part.target_words))
+            axes.tick_params(length=0)
+
+
+def principal_components(vectors: NDArray[np.floating]) -> NDArray[np.floating]:
+    """[N, 2] from `vectors` [N, D]."""
+    left, sizes, _ = np.linalg.svd(vectors - vectors.mean(axis=0), full_matrices=False)
+    return (left * sizes)[:, :2]
+
+
+def plot_states(lines: Sequence[str], vectors: NDArray[np.floating], out: Path) -> None:
+    """Figure 2 of Sutskever et al. 2014."""
+    points = principal_components(vectors)
+    with drawing(out, (9, max(5.0, min(MAX_INCHES, 0.25 * len(lines)))), lines) as figure:
+        axes = figure.subplots()
+        axes.scatter(points[:, 0], points[:, 1], s=18)
+        gap, height = 0.7 * np.ptp(points[:, 1]) / max(14, len(lines)), -math.inf
+        for row in points[:, 1].argsort():  # each label at least a line above the one before
+            height = max(points[row, 1], height + gap)
+            place = points[row, 0] + 0.02 * np.ptp(points[:, 0]), height
+            line = {"arrowstyle": "-", "color": "0.7", "linewidth": 0.5, "relpos": (0, 0.5)}
+            axes.annotate(label(lines[row]), tuple(points[row]), place, fontsize=9, va="center", arrowprops=line)
+        axes.set(xlabel="first principal component", ylabel="second principal component")
+        axes.spines[["top", "right"]].set_visible(False)

@@ -1,0 +1,82 @@
+"""One member's network and its way through the data. Every rank has a copy, and takes the same steps."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from threading import Lock
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nmtkit.config import Config
+from nmtkit.corpus.batches import TrainingBatches
+from nmtkit.corpus.prepared import PreparedData
+from nmtkit.corpus.sequences import Integers
+from nmtkit.errors import NmtkitError
+from nmtkit.hardware import Hardware, Workers
+from nmtkit.models.seq2seq import Seq2Seq
+from nmtkit.training.copy_lessons import with_copy_lessons
+from nmtkit.training.learner import Learner
+from nmtkit.training.memory import tokens_that_fit
+from nmtkit.training.ranks import Ranks
+from nmtkit.training.sampling import VocabularySampler
+from nmtkit.training.schedule import Rates
+
+ALIGNING_STEPS = 1000  # unlike processors round differently, so the ranks' weights would drift apart
+
+_seeding = Lock()  # torch draws first weights from one generator for the whole process
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the members have in common."""
+
+    config: Config
+    data: PreparedData
+    hardware: Hardware
+    workers: Workers
+    ranks: Ranks
+
+
+class Trainee:
+    def __init__(self, setup: Setup, member: int) -> None:
+        self.setup, self.member = setup, member
+        config, data = setup.config, setup.data
+        training, self._seed = config.training, [config.seed, member]
+        with _seeding, torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(np.random.SeedSequence(self._seed).generate_state(1)[0]))
+            network = Seq2Seq(config.model, *data.codec.sizes)
+            network.initialize()
+        size = training.softmax_sample
+        sampler = VocabularySampler(data.target_counts, size) if size else None
+        limit = tokens_that_fit(network, config, setup.hardware, setup.workers.count)
+        self.learner = Learner(network, training, setup.hardware, setup.workers, sampler, setup.ranks, limit)
+        self.batches = TrainingBatches(
+            data.source.lengths, data.target.lengths, training.batch_size, training.batch_unit, self._seed
+        )
+        self._stream: Iterator[Integers] | None = None
+
+    def step(self, number: int, rates: Rates) -> tuple[Tensor, int]:
+        """Take the next step, which is `number`. Give its summed loss and its target tokens."""
+        data, lessons = self.setup.data, self.setup.config.training.copy_lessons
+        if self._stream is None or number % ALIGNING_STEPS == 0:
+            self.learner.align()
+        self._stream = self._stream or self.batches.from_step(number)
+        pairs = [(data.source[row], data.target[row]) for row in next(self._stream).tolist()]
+        if lessons and data.codec.bpe:  # whole words have unknown tokens enough
+            pairs = with_copy_lessons(pairs, data.codec, lessons, [*self._seed, number, 0, 1])
+        return self.learner.step(pairs, rates, [*self._seed, number]), sum(len(target) + 1 for _, target in pairs)
+
+
+def follow(data: PreparedData, hardware: Hardware, ranks: Ranks) -> None:
+    """All that a rank other than the leader does. It never touches the model folder."""
+    settings, fingerprint = ranks.announced()
+    if fingerprint != data.fingerprint:
+        raise NmtkitError(f"rank {ranks.rank} has other prepared data than rank 0. Give every host the same folder.")
+    setup, trainee = Setup(Config.model_validate(settings), data, hardware, Workers(hardware), ranks), None
+    while order := ranks.announced():
+        member, step, rates = order
+        if trainee is None or trainee.member != member:
+            trainee = None  # so that two networks are never in memory
+            trainee = Trainee(setup, member)
+        trainee.step(step, Rates(*rates))

@@ -1,0 +1,28 @@
+"""The command in a process of its own, forked from one that has imported torch. That spares each test 1.5 seconds."""
+
+import multiprocessing
+import os
+import sys
+
+context = multiprocessing.get_context("forkserver")
+context.set_forkserver_preload(["nmtkit.cli.main", "nmtkit.training.run", "nmtkit.preparing", "sacremoses", "pytest"])
+
+
+def start(arguments, streams, cwd=None, before=None):
+    """`streams` are the paths of standard input, output and error. `before` is Python to run first."""
+    process = context.Process(target=_command, args=(list(map(str, arguments)), streams, cwd or os.getcwd(), before))
+    process.start()
+    return process
+
+
+def _command(arguments, streams, cwd, before):
+    from nmtkit.cli.main import main
+
+    for descriptor, (path, flags) in enumerate(
+        zip(streams, (os.O_RDONLY, *[os.O_WRONLY | os.O_CREAT] * 2), strict=True)
+    ):
+        os.dup2(os.open(path, flags), descriptor)
+    os.chdir(cwd)
+    sys.argv = ["nmtkit", *arguments]
+    exec(before or "", {})
+    main(prog_name="nmtkit")

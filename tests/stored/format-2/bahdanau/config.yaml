@@ -1,0 +1,55 @@
+model:
+  encoder: bidirectional
+  decoder: plain
+  width: 8
+  encoder_width: null
+  encoder_layers: 1
+  decoder_layers: 1
+  encoder_cell: gru
+  decoder_cell: gru
+  encoder_residual: false
+  encoder_norm: false
+  decoder_residual: false
+  decoder_norm: false
+  kernel_width: 3
+  summary: last
+  summary_to: first_state
+  dense_bridge: true
+  attention: additive
+  heads: 1
+  attend_from: previous
+  input_feeding: false
+  readout: maxout
+  tie_output: false
+  embedding_std: 0.3
+  init_range: null
+training:
+  optimizer: muon
+  learning_rate: 0.01
+  muon_learning_rate: 0.16
+  muon_momentum: 0.9
+  weight_decay: 0.205
+  schedule: linear
+  warmup_steps: 10
+  decay_from: 0.3
+  average_from: null
+  batch_size: 256
+  batch_unit: tokens
+  accumulation: 1
+  clip_norm: 1.0
+  label_smoothing: 0.1
+  softmax_sample: null
+  large_tables_by_row: true
+  copy_lessons: 0.04
+  teacher_forcing: always
+  final_teacher_forcing: 0.75
+  dropout: 0.25
+  dropout_ramp_epochs: 12.0
+  validations: null
+budget:
+  seconds: null
+  epochs: null
+  steps: 40
+ensemble: 1
+seed: 1
+init_from: null

@@ -1,0 +1,55 @@
+model:
+  encoder: bidirectional
+  decoder: attentive
+  width: 8
+  encoder_width: null
+  encoder_layers: 1
+  decoder_layers: 2
+  encoder_cell: lstm
+  decoder_cell: peephole
+  encoder_residual: true
+  encoder_norm: true
+  decoder_residual: true
+  decoder_norm: true
+  kernel_width: 3
+  summary: last
+  summary_to: none
+  dense_bridge: false
+  attention: multihead
+  heads: 4
+  attend_from: current
+  input_feeding: false
+  readout: none
+  tie_output: true
+  embedding_std: null
+  init_range: null
+training:
+  optimizer: muon
+  learning_rate: 0.01
+  muon_learning_rate: 0.16
+  muon_momentum: 0.9
+  weight_decay: 0.205
+  schedule: linear
+  warmup_steps: 10
+  decay_from: 0.3
+  average_from: null
+  batch_size: 256
+  batch_unit: tokens
+  accumulation: 1
+  clip_norm: 1.0
+  label_smoothing: 0.1
+  softmax_sample: null
+  large_tables_by_row: true
+  copy_lessons: 0.04
+  teacher_forcing: always
+  final_teacher_forcing: 0.75
+  dropout: 0.25
+  dropout_ramp_epochs: 12.0
+  validations: null
+budget:
+  seconds: null
+  epochs: null
+  steps: 40
+ensemble: 1
+seed: 1
+init_from: null

@@ -1,0 +1,188 @@
+"""Both sides in one file, as people really save it. All the text here is synthetic."""
+
+import csv
+import gzip
+import io
+import json
+from xml.sax.saxutils import escape
+
+import pytest
+from conftest import as_text, contents, lines_of, refusal, run, sample, write
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nmtkit import NmtkitError
+from nmtkit.files import TextFile
+from nmtkit.formats.bitext import one_file
+from nmtkit.formats.segments import Segments
+
+PAIRS = [
+    *zip(sample("train.en", 12), sample("train.fr", 12), strict=True),
+    ('"Look," she said.', "Elle a dit : « Regarde ; vite. »"),
+    ('"Stop!"', '"Arrête !"'),
+    ("R&D <b> is 5 < 6, isn't it?", "NA"),
+]
+
+
+def table(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def tsv(rows):
+    return as_text(map("\t".join, rows))
+
+
+def tmx(pairs, first="EN-GB", second="fr"):
+    units = (
+        f'<tu><prop type="x">p</prop><tuv xml:lang="{second}"><seg>{escape(b)}</seg></tuv>\n'
+        f'<tuv xml:lang="{first}"><seg><bpt i="1">&lt;i&gt;</bpt><hi>{escape(a)}</hi></seg></tuv></tu>'
+        for a, b in pairs
+    )
+    prolog = '<?xml version="1.0"?>\n<!DOCTYPE tmx SYSTEM "tmx14.dtd">'
+    return f'{prolog}\n<tmx><header srclang="{first}"/><body>{as_text(units)}</body></tmx>'
+
+
+def segments(lines, wrap=escape):
+    return as_text(f'<seg id="{number}"> {wrap(line)} </seg>' for number, line in enumerate(lines, 1))
+
+
+def wmt_xml(pairs, systems=()):
+    sources, targets = zip(*pairs, strict=True)
+    outputs = "".join(f'<hyp system="{name}" lang="fr"><p>{segments(lines)}</p></hyp>' for name, lines in systems)
+    sides = f'<src lang="en"><p>{segments(sources)}</p></src><ref lang="fr" translator="A">{segments(targets)}</ref>'
+    return f'<dataset id="t"><collection><doc id="d">{sides}{outputs}</doc></collection></dataset>'
+
+
+def sgml(root, *texts):
+    documents = (f'<DOC sysid=r{n} docid="d"><p>\n{segments(lines, str)}</p></DOC>' for n, lines in enumerate(texts))
+    return f'<{root} setid="t" srclang="any">\n{as_text(documents)}</{root}>\n'
+
+
+SWAPPED = [pair[::-1] for pair in PAIRS]
+SAVED_AS = {
+    "tsv": tsv(PAIRS),
+    "tsv with attribution": tsv([*pair, f"CC-BY 2.0 (France) #{number}"] for number, pair in enumerate(PAIRS)),
+    "tsv with ids": tsv([str(n), a, str(9 * n), b] for n, (a, b) in enumerate(PAIRS)),
+    "tsv with language columns": tsv(["eng", "fra", *pair] for pair in PAIRS),
+    "tsv from a spreadsheet": table([("English", "French"), *PAIRS], delimiter="\t"),
+    "tsv with a title and empty rows": "My corpus\n\n" + tsv([("EN", "FR"), *PAIRS[:5], ("", ""), *PAIRS[5:]]) + "\n",
+    "joined files": tsv([("en", "fr"), *PAIRS[:5]]) + "\ufeff" + tsv([("en", "fr"), *PAIRS[5:]]),
+    "csv": table(PAIRS),
+    "csv with roles": table([("id", "Target text", "Source text"), *((n, *pair) for n, pair in enumerate(SWAPPED))]),
+    "csv with a title of two cells": "Corpus, March\n" + table([("en", "fr"), *PAIRS]),
+    "csv all in quotes": table(PAIRS, quoting=csv.QUOTE_ALL),
+    "csv with a spare column": table([*pair, ""] for pair in PAIRS),
+    "semicolons": "sep=;\n" + table([("en", "fr"), *PAIRS], delimiter=";"),
+    "bars": as_text(map(" ||| ".join, PAIRS)),
+    "json lines": as_text(json.dumps({"id": n, "src": a, "tgt": b}) for n, (a, b) in enumerate(PAIRS)),
+    "hugging face": as_text(json.dumps({"id": "x", "translation": {"en": a, "fr": b}}) for a, b in PAIRS),
+    "tmx": tmx(PAIRS),
+    "wmt xml": wmt_xml(PAIRS, [("mine", ["x"] * len(PAIRS))]),
+}
+
+
+def read(tmp_path, text, name="corpus", encoding="utf-8", **options):
+    (tmp_path / name).write_bytes(text.encode(encoding))
+    return list(one_file(TextFile(tmp_path / name), **options).pairs)
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+@pytest.mark.parametrize(("ending", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-16")])
+def test_every_form_gives_the_same_pairs(tmp_path, form, ending, encoding):
+    assert read(tmp_path, SAVED_AS[form].replace("\n", ending), encoding=encoding) == PAIRS
+
+
+@pytest.mark.parametrize("form", ["tsv from a spreadsheet", "semicolons", "hugging face", "tmx", "wmt xml"])
+def test_languages_or_columns_choose_the_direction(tmp_path, form):
+    assert read(tmp_path, SAVED_AS[form], languages=["fr", "en"]) == SWAPPED
+    assert read(tmp_path, SAVED_AS[form], columns=["FR", "en"]) == SWAPPED
+    assert read(tmp_path, SAVED_AS[form], columns=["2", "1"]) == SWAPPED
+
+
+def test_quotes_far_into_a_tsv_are_judged_there(tmp_path):
+    rows = [("a b", "c d")] * 300 + [('"Hello, you."', '"Salut, toi."'), ("One, two", 'Un "deux'), ("3", '4"')]
+    assert read(tmp_path, tsv(rows)) == read(tmp_path, table(rows, delimiter="\t")) == rows
+
+
+@given(st.lists(st.tuples(*[st.text('ab ,;"\n', min_size=1).map(lambda text: f"x{text}y")] * 2), min_size=1))
+def test_whatever_a_spreadsheet_writes_comes_back(tmp_path_factory, rows):
+    expected = [tuple(cell.replace("\n", " ") for cell in row) for row in rows]
+    for delimiter in ",;\t":
+        text = table([("en", "fr"), *rows], delimiter=delimiter, quoting=csv.QUOTE_ALL)
+        assert read(tmp_path_factory.getbasetemp(), text) == expected
+
+
+LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("\n\n", {}, "is empty"),
+        (as_text(sample("train.en", 30)), {}, "no columns"),
+        ("a b,c d\n" * 5 + "a, b,c d\n", {}, "line 6: 3 cells, where others have 2"),
+        ("a b\tc d\n" * 5 + "a\tb\tc\n", {}, "line 6: 3 cells.*--columns"),
+        ('a,b\n"c,d\ne,f\n', {}, "line 2: unexpected end"),
+        ("a,b;c\nd,e;f\n", {}, "semicolons and commas"),
+        ("en\tfr\tde\na\tb\tc\n", {}, "which of 'en', 'fr', 'de'"),
+        (SAVED_AS["tmx"], {"languages": ["en", "de"]}, "which of 'en-gb', 'fr'"),
+        (SAVED_AS["csv"], {"columns": ["1", "3"]}, "Its columns are '1', '2'"),
+        ('{"a": "b", "c": "d"}\n{"a": \n', {}, "line 2: Expecting value"),
+        ('[{"a": "b", "c": "d"}]', {}, "line 1: it is a JSON array"),
+        ("id,en\n1,a b\n2,c d\n", {}, "which of 'id', 'en'"),
+        ('{"a": "\\ud800", "c": "d"}', {}, "not a character"),
+        (SAVED_AS["tmx"][:-30], {}, r"line \d+: .*Mend the XML"),
+        ('<?xml version="1.0"?><xliff/>', {}, "neither TMX nor"),
+        (f'<!DOCTYPE tmx [<!ENTITY e0 "ha">{LAUGHS}]><tmx><tu>&e9;</tu></tmx>', {}, "amplification"),
+        ("a\tb\rc\td\r", {}, "CR alone"),
+    ],
+)
+def test_what_is_broken_or_in_doubt_is_named(tmp_path, text, options, message):
+    with pytest.raises(NmtkitError, match=message):
+        read(tmp_path, text, **options)
+
+
+def test_an_external_entity_is_not_read(tmp_path):
+    secret = write(tmp_path / "secret", ["mine"])
+    text = tmx([("SECRET", "b")]).replace('"tmx14.dtd"', f'"x" [<!ENTITY e SYSTEM "{secret.as_uri()}">]')
+    with pytest.raises(NmtkitError, match="entity"):
+        read(tmp_path, text.replace("SECRET", "&e;"))
+
+
+def test_a_name_that_contradicts_the_languages_is_questioned(tmp_path):
+    with pytest.raises(NmtkitError, match="--columns 2 1"):
+        read(tmp_path, SAVED_AS["tsv"], "news.en-fr.tsv", languages=["fr", "en"])
+
+
+def test_a_bitext_prepares_as_two_files_do(tmp_path):
+    sides = [
+        write(tmp_path / name, side) for name, side in zip(("c.en", "c.fr"), zip(*PAIRS, strict=True), strict=True)
+    ]
+    run("preprocess", "--train", *sides, "--valid", *sides, "--out", tmp_path / "two")
+    (tmp_path / "memory.gz").write_bytes(gzip.compress(SAVED_AS["tmx"].encode()))
+    valid = write(tmp_path / "valid.csv", [table([("French", "English"), *SWAPPED])])
+    run("preprocess", "--train-bitext", tmp_path / "memory.gz", "--valid-bitext", valid, "--out", tmp_path / "one")
+    assert contents(tmp_path / "one") == contents(tmp_path / "two")
+    assert "Swap them" in refusal("preprocess", "--train", *sides, "--valid", *sides[::-1], cwd=tmp_path)
+
+
+def test_sgml_keeps_bare_marks_and_holds_several_references(tmp_path):
+    first, second = ["AT&T &copy a<b and <i>", "x &amp; y &#233;"], ["one", "two"]
+    found = Segments(TextFile(write(tmp_path / "refs", [sgml("refset", first, second)])), "ref").all()
+    assert list(found.values()) == [[first[0], "x & y é"], second]
+    with pytest.raises(NmtkitError, match="ends before"):
+        list(Segments(TextFile(write(tmp_path / "cut", [sgml("srcset", first)[:-30]])), "src"))
+
+
+def test_translate_and_score_read_wmt_files_even_from_a_pipe(model, tmp_path):
+    sources, targets = zip(*PAIRS[:12], strict=True)
+    output = run("translate", "--model", model, stdin=as_text(sources)).stdout
+    both = write(tmp_path / "test.xml", [wmt_xml(PAIRS[:12], [("mine", lines_of(output)), ("best", targets)])])
+    assert run("translate", "--model", model, stdin=sgml("srcset", sources)).stdout == output
+    assert run("translate", "--model", model, both).stdout == output
+    expected = run("score", "--ref", write(tmp_path / "plain", targets), "--score-only", stdin=output).stdout
+    reference = write(tmp_path / "ref.sgm", [sgml("refset", targets)])
+    assert run("score", "--ref", reference, "--score-only", stdin=sgml("tstset", lines_of(output))).stdout == expected
+    assert run("score", "--ref", both, both, "--score-only").stdout == f"{expected}100.00\n"

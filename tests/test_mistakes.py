@@ -1,0 +1,64 @@
+"""Costly mistakes are caught before the hours are spent."""
+
+import pytest
+from conftest import as_text, refusal, run, sample, write
+
+import nmtkit
+from nmtkit.corpus.prepared import PreparedData
+
+SOURCES, TARGETS = sample("train.en", 1000), sample("train.fr", 1000)
+
+
+def warnings(tmp_path, sources, targets, **options):
+    files = write(tmp_path / "c.en", sources), write(tmp_path / "c.fr", targets)
+    return nmtkit.prepare(files, out=tmp_path / "prepared", **options).warnings
+
+
+@pytest.mark.parametrize("size", [40, 60, 1000])
+def test_sound_text_raises_no_alarm(tmp_path, size):
+    assert warnings(tmp_path, SOURCES[:size], TARGETS[:size]) == []
+
+
+@pytest.mark.parametrize(
+    ("sources", "targets", "message"),
+    [
+        (SOURCES, SOURCES, "identical in 100%"),
+        (SOURCES[1:], TARGETS[:-1], "shifted by 1 from about pair 1. The target has extra"),
+        (SOURCES[:-3], TARGETS[:410] + TARGETS[413:], "shifted by 3 from about pair 411. The source has extra"),
+        (SOURCES, [line.replace("e", "e@@ ") for line in TARGETS], "the target seems to be BPE-segmented"),
+    ],
+    ids=["identical", "shifted", "shifted later", "segmented"],
+)
+def test_a_suspect_corpus_is_named_by_preprocess_and_again_by_train(tmp_path, sources, targets, message):
+    assert message in warnings(tmp_path, sources, targets)[0]
+    assert message in run("train", "--steps", 1, "--set", "model.width=8", "--quiet", cwd=tmp_path).stderr
+
+
+def test_validation_lines_and_duplicates_leave_the_training_set(tmp_path):
+    valid = write(tmp_path / "v.en", SOURCES[:20]), write(tmp_path / "v.fr", TARGETS[20:40])
+    (warning,) = warnings(tmp_path, SOURCES + SOURCES[-50:], TARGETS + TARGETS[-50:], valid=valid)
+    assert warning.startswith("20 training pairs")
+    assert len(PreparedData.load(tmp_path / "prepared").source) == 980
+    warnings(tmp_path, SOURCES * 2, TARGETS * 2, valid=valid, keep_duplicates=True, force=True)
+    assert len(PreparedData.load(tmp_path / "prepared").source) == 1960
+
+
+def test_text_that_bleu_would_misjudge_is_pointed_out(tmp_path):
+    reference, tokenised = write(tmp_path / "ref", TARGETS), as_text(line.replace(".", " .") for line in TARGETS)
+    assert "standard input seems tokenised" in run("score", "--ref", reference, stdin=tokenised).stderr
+    assert run("score", "--ref", reference, "--tokenized", stdin=tokenised).stderr == ""
+    chinese = write(tmp_path / "chinese", ["我们在北京。"])
+    assert "--lang zh" in run("score", "--ref", chinese, chinese).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "before", "message"),
+    [
+        (["--set", "model.width=60000"], None, "parameters needs about"),
+        ([], "import shutil, types; shutil.disk_usage = lambda _: types.SimpleNamespace(free=10**5)", "0.1 MB free"),
+    ],
+    ids=["memory", "disk"],
+)
+def test_a_run_that_cannot_fit_says_so_at_once(prepared, tmp_path, arguments, before, message):
+    assert message in refusal("train", "--data", prepared, *arguments, cwd=tmp_path, before=before)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,163 @@
+"""Large corpora, large vocabularies, large batches and many ranks, each at toy size."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import psutil
+import pytest
+import safetensors.torch
+import torch
+from conftest import COMMAND, STORED, contents, run, sample, sample_files, write
+from hypothesis import given
+from hypothesis import strategies as st
+from test_faults import SMALL_BLOCKS, TINY, wait_for
+from test_learning import PAIRS, learner
+
+import nmtkit
+from nmtkit.configuring import resolve_config
+from nmtkit.corpus import batches, spool
+from nmtkit.corpus.prepared import PreparedData
+from nmtkit.hardware import Hardware
+from nmtkit.models.seq2seq import Seq2Seq
+from nmtkit.training import optimizers
+from nmtkit.training.memory import needs_of
+from nmtkit.training.objective import Objective
+from nmtkit.training.sampling import VocabularySampler
+from nmtkit.training.schedule import Rates
+
+
+def weights(folder):
+    return safetensors.torch.load_file(folder / "member-1.safetensors")
+
+
+def test_blocks_and_processes_change_nothing(prepared, tmp_path):
+    files = "--train", *sample_files("train"), "--valid", *sample_files("valid"), "--bpe-merges", 400
+    run("preprocess", *files, "--threads", 3, cwd=tmp_path, before=SMALL_BLOCKS)
+    assert contents(tmp_path / "prepared") == contents(prepared)
+
+
+def test_forgetting_rare_tokens_loses_no_text(tmp_path, monkeypatch):
+    monkeypatch.setattr(spool, "MAX_COUNTED", 300)
+    lines = [f"{line} {number}" for number, line in enumerate(sample("train.fr", 1000))]
+    files = write(tmp_path / "a", lines), write(tmp_path / "b", lines)
+    nmtkit.prepare(files, valid=sample_files("valid"), out=tmp_path / "prepared", bpe_merges=20)
+    data = PreparedData.load(tmp_path / "prepared")
+    assert [data.codec.target.decode(data.target[row]) for row in range(1000)] == lines
+
+
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=200), st.integers(1, 100), st.integers(1, 200))
+def test_an_epoch_of_shards_has_every_pair_once_and_resumes_anywhere(lengths, size, shard):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batches, "SHARD_PAIRS", shard)
+        made = batches.TrainingBatches(np.array(lengths), np.array(lengths), size, "tokens", [1])
+    stream = made.from_step(0)
+    taken = [next(stream).tolist() for _ in range(2 * made.per_epoch)]
+    assert sorted(row for batch in taken[made.per_epoch :] for row in batch) == list(range(len(lengths)))
+    assert next(made.from_step(len(taken) * 2 // 3)).tolist() == taken[len(taken) * 2 // 3]
+
+
+@pytest.mark.parametrize("how", ["setting", "estimate", "error"])
+def test_a_batch_in_parts_gives_the_same_update(how, monkeypatch):
+    whole, parted = learner("sutskever"), learner("sutskever", f"training.accumulation={3 if how == 'setting' else 1}")
+    whole.step(PAIRS, Rates(1), [0])
+    gradients, sizes = Objective.gradients, []
+
+    def cramped(objective, pairs, *rest):
+        if how == "error" and len(pairs) > 2:
+            torch.empty(2**60)
+        sizes.append(len(pairs))
+        return gradients(objective, pairs, *rest)
+
+    monkeypatch.setattr(Objective, "gradients", cramped)
+    parted.token_limit = 20 if how == "estimate" else parted.token_limit
+    parted.step(PAIRS, Rates(1), [0])
+    assert max(sizes) == 2
+    torch.testing.assert_close(parted.weights, whole.weights)
+
+
+def test_updating_only_the_rows_in_use_equals_adam_without_momentum(monkeypatch):
+    monkeypatch.setattr(optimizers, "LARGE_TABLE", 5)
+    torch.manual_seed(0)
+    table = torch.randn(9, 4)
+    twin, rule = table.clone(), optimizers.rule_for("source_embeddings", table, resolve_config().training)
+    adam = torch.optim.Adam([twin], lr=0.01, betas=(0.0, 0.98))
+    for step in range(12):
+        twin.grad = torch.randn(9, 4) * (torch.rand(9, 1) < 0.3)
+        rule.update(twin.grad.to_sparse(1) if step % 4 else twin.grad.clone(), 1)
+        adam.step()
+    torch.testing.assert_close(table, twin)
+
+
+def test_large_tables_learn_by_rows(monkeypatch):
+    monkeypatch.setattr(optimizers, "LARGE_TABLE", 5)
+    student = learner("default", threads=2, vocabulary=2000, sampler=VocabularySampler(np.ones(2000), 20))
+    before = student.weights["target_embeddings"].clone()
+    losses = [student.step(PAIRS, Rates(3), [step]) for step in range(30)]
+    assert losses[-1] < losses[0] / 2
+    assert 500 < (student.weights["target_embeddings"] == before).all(dim=1).sum() < 1900
+
+
+def test_the_papers_network_is_expected_to_fit_in_16_gb():
+    config = resolve_config("sutskever")
+    with torch.device("meta"):
+        needs = needs_of(Seq2Seq(config.model, 160_000, 80_000), config, Hardware.choose("cpu", 2), 2)
+    assert needs.weights == needs.state == pytest.approx(4 * 384e6, rel=0.01)
+    assert needs.memory + 128 * 60 * needs.per_token < 16e9
+
+
+def test_two_ranks_give_the_updates_of_one_process_with_both_their_batches(prepared, tmp_path):
+    command = (
+        "train",
+        "--data",
+        prepared,
+        "--steps",
+        8,
+        "--ensemble",
+        2,
+        "--set",
+        "training.dropout_ramp_epochs=0",
+        *TINY,
+    )
+    run(*command, "--threads", 2, "--out", tmp_path / "one")
+    done = run(*command, "--threads", 1, "--ranks", 2, "--out", tmp_path / "two")
+    assert done.stderr.count("2 ranks") == done.stderr.count("wrote") == 1
+    torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), atol=1e-4, rtol=0)
+
+
+def test_a_job_on_two_nodes_survives_a_killed_rank_and_resumes_on_one(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = ["train", "--data", str(STORED / "format-2/prepared"), "--steps", "150", *TINY]
+    command += ["--set", "training.validations=10"]
+    run(*command, "--threads", 2, "--out", tmp_path / "unbroken")
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nnodes=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
+    homes = [tmp_path / "node0", tmp_path / "node1"]
+    nodes = []
+    for number, home in enumerate(homes):
+        home.mkdir()
+        arguments = [*torchrun, f"--node-rank={number}", *COMMAND[1:], *command, "--threads", "1"]
+        nodes.append(
+            subprocess.Popen(arguments, cwd=home, stderr=subprocess.PIPE, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+        )
+    wait_for(lambda: (homes[0] / "model/state/member-1.safetensors").exists() or nodes[0].poll())
+    psutil.Process(nodes[1].pid).children()[0].kill()
+    errors = [node.communicate(timeout=100)[1].decode() for node in nodes]
+    assert "Error: lost contact with another rank" in errors[0]
+    assert not list(homes[1].iterdir())
+    assert "resuming at step" in run(*command, "--threads", 2, cwd=homes[0]).stderr
+    records = (
+        json.loads((folder / "member-1.json").read_text()) for folder in (homes[0] / "model", tmp_path / "unbroken")
+    )
+    resumed, unbroken = ({each["step"]: each["loss"] for each in record["validations"]} for record in records)
+    assert resumed == pytest.approx(unbroken, rel=0.02)
