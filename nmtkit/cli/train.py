@@ -61,11 +61,13 @@ def train(out: Path, overrides: tuple[str, ...], tensorboard: Path | None, ranks
             signal.signal(number, signal.SIG_DFL)
         nmtkit.train(out=out, settings=settings, **options)
         return
-    ranks = ranks or gpus_to_share(options["device"])
+    ranks, stop = ranks or gpus_to_share(options["device"]), Event()
     with leading_ranks(ranks), showing_progress() as show, logging_curves(tensorboard) as write_curves:
 
         def on_step(status: "Status") -> None:
             member, record = status.member, status.record
+            if not stop.is_set():  # only from the first step on is there anything to save
+                _stop_on_signals(stop)
             write_curves(member, record)
             show(
                 f"member {member}/{status.members}, epoch {status.epoch:.2f}, loss {status.loss:.2f}, "
@@ -74,7 +76,6 @@ def train(out: Path, overrides: tuple[str, ...], tensorboard: Path | None, ranks
             )
 
         try:
-            stop = _stop_on_signals()
             records = nmtkit.train(out=out, settings=settings, on_step=on_step, stop=stop, started=started, **options)
         except KeyboardInterrupt:
             log.warning(f"Interrupted. The same command resumes from the state saved in {out}.")
@@ -90,9 +91,8 @@ def train(out: Path, overrides: tuple[str, ...], tensorboard: Path | None, ranks
     log.info(f"wrote {out}; next: nmtkit translate --model {out} < FILE")
 
 
-def _stop_on_signals() -> Event:
+def _stop_on_signals(stop: Event) -> None:
     """The first Ctrl-C or SIGTERM asks training to save and stop. A second one ends the process at once."""
-    stop = Event()
 
     def request_stop(number: int, _frame: object) -> None:
         stop.set()
@@ -100,4 +100,3 @@ def _stop_on_signals() -> Event:
 
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, request_stop)
-    return stop

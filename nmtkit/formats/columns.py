@@ -40,7 +40,9 @@ def choose_columns(
     ):
         if len(set(pair)) == len(pair) == 2:
             return pair[0], pair[1]
-    raise NmtkitError(f"{file}: which of {listed} are the source and the target? Name them with --columns A B.")
+    raise NmtkitError(
+        f"{file}: which of {listed} are the source and the target? Name them in a header, or by --columns A B."
+    )
 
 
 def _find(column: str, names: list[str]) -> str | None:

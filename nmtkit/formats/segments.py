@@ -23,15 +23,16 @@ class Segments:
         return str(self.file)
 
     def __iter__(self) -> Iterator[str]:
-        return chain.from_iterable(self.windows(10_000))
+        first, lines = peek(iter(self.file), OPENING_LINES)
+        yield from self._first_side(lines, root) if (root := root_of(first)) else lines
 
     def windows(self, size: int) -> Iterator[list[str]]:
-        """As `TextFile.windows`. Of several references or systems, it gives the first."""
+        """As `TextFile.windows`."""
         first, windows = peek(self.file.windows(size), 1)
         if not first or not (root := root_of(first[0][:OPENING_LINES])):
             yield from windows
             return
-        texts = iter(next(iter(self._sides(chain.from_iterable(windows), root).values())))
+        texts = iter(self._first_side(chain.from_iterable(windows), root))
         while window := list(islice(texts, size)):
             yield window
 
@@ -41,6 +42,9 @@ class Segments:
         root = root_of(lines[:OPENING_LINES])
         sides = self._sides(iter(lines), root) if root else {"": lines}
         return {f"{self}:{name}" if len(sides) > 1 else str(self): texts for name, texts in sides.items()}
+
+    def _first_side(self, lines: Iterator[str], root: str) -> list[str]:
+        return next(iter(self._sides(lines, root).values()))
 
     def _sides(self, lines: Iterator[str], root: str) -> dict[str, list[str]]:
         if root == "tmx":

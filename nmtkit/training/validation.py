@@ -2,6 +2,7 @@
 
 import time
 
+from nmtkit.inference.engine import check_length
 from nmtkit.metrics import Measure
 from nmtkit.text.codec import Codec
 from nmtkit.translator import Translator
@@ -14,6 +15,8 @@ class Validator:
         self.settings = codec.settings
         self.pairs = pairs
         self.lengths = [len(codec.target.encode(target)) + 1 for _, target in pairs]
+        for (source, _), length in zip(pairs, self.lengths, strict=True):  # now, and not when the run is over
+            check_length(source, max(length, len(codec.source.encode(source))))
 
     def measure(
         self, translator: Translator, allowed_seconds: float, expected_seconds: float
