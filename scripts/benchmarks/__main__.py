@@ -9,6 +9,7 @@ import torch
 from benchmarks import report, shell
 from benchmarks.jobs import Jobs, Result
 from benchmarks.peers import Text
+from benchmarks.presets import compare_presets
 from nmtkit.files import TextFile
 from nmtkit.folders import write_lines
 from nmtkit.hardware import Hardware
@@ -22,6 +23,9 @@ EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 @click.option("--test", default="test2016", show_default=True, help="The stem of its test files, beside train and val.")
 @click.option("--large", nargs=2, type=EXISTING, metavar="SRC TGT", help="Also time preprocessing on 200,000 of these.")
 @click.option("--epochs", default=8, show_default=True, help="That the peers train for.")
+@click.option(
+    "--presets", type=EXISTING, metavar="DIR", help="Time the presets instead, with the models of scripts/papers."
+)
 @click.option("--resume", is_flag=True, help="Keep the finished jobs of an interrupted run.")
 @click.option("--out", type=Path, required=True, help="Folder for models, logs and results.  [default: runs/benchmark]")
 @click.option("--peers", type=EXISTING, required=True, hidden=True)
@@ -31,6 +35,7 @@ def main(
     test: str,
     large: tuple[Path, Path] | None,
     epochs: int,
+    presets: Path | None,
     resume: bool,
     out: Path,
     peers: Path,
@@ -54,6 +59,10 @@ def main(
 
     jobs = Jobs(Text(*langs), epochs, large)
     do(jobs.preprocess)
+    if presets:
+        for line in compare_presets(jobs.text, presets):
+            click.echo(line)
+        return
     do(jobs.training_speed)
     rivals = do(jobs.opennmt_curve) | do(jobs.fairseq_curve)
     curves = do(jobs.our_curve, rivals) | rivals

@@ -90,6 +90,17 @@ class Rival(Peer):
     def forced(self, model: str, stem: str, threads: int) -> str:
         """Score the subword pairs in STEM.LANGUAGE."""
 
+    @abstractmethod
+    def train_network(self, folder: str, width: int, network: str, steps: int) -> str:
+        """A few steps of the network that those options of its own describe."""
+
+    @abstractmethod
+    def last_checkpoint(self, folder: str, steps: int) -> str: ...
+
+    @abstractmethod
+    def fixed_length(self, tokens: int) -> str:
+        """Options for `search`, to follow the model's path."""
+
     def score(self, model: str, stem: str, processes: int) -> str:
         """Score the raw pairs in STEM.LANGUAGE, with the cores shared out as in `translate`."""
         jobs = []
@@ -118,11 +129,12 @@ class OpenNmt(Rival):
         )
         return "onmt_build_vocab -config opennmt.yaml -n_sample -1 -overwrite"
 
-    def _train(self, folder: str, width: int, batch_tokens: int, steps: int) -> str:
+    def _train(self, folder: str, width: int, batch_tokens: int, steps: int, network: str = "") -> str:
+        network = network or "-encoder_type brnn -share_decoder_embeddings"
         return (
             f"rm -rf {folder}; OMP_NUM_THREADS={CORES} onmt_train -config opennmt.yaml -save_model {folder}/model "
-            f"-encoder_type brnn -decoder_type rnn -hidden_size {width} -word_vec_size {width} "
-            "-share_decoder_embeddings -dropout 0.2 -label_smoothing 0.1 -optim adam -adam_beta2 0.98 "
+            f"{network} -decoder_type rnn -hidden_size {width} -word_vec_size {width} "
+            "-dropout 0.2 -label_smoothing 0.1 -optim adam -adam_beta2 0.98 "
             f"-learning_rate 0.01 -max_grad_norm 5 -batch_type tokens -normalization tokens "
             f"-batch_size {batch_tokens} -bucket_size 32768 -num_workers 0 -seed 1 -train_steps {steps}"
         )
@@ -139,6 +151,15 @@ class OpenNmt(Rival):
             f"{self._train('opennmt.shape', width, batch_tokens, steps)} -layers 2 -global_attention general "
             f"-input_feed 0 -report_every {steps // 2}"
         )
+
+    def train_network(self, folder: str, width: int, network: str, steps: int) -> str:
+        return f"{self._train(folder, width, BATCH_TOKENS, steps, network)} -report_every {steps // 2}"
+
+    def last_checkpoint(self, folder: str, steps: int) -> str:
+        return f"{folder}/model_step_{steps}.pt"
+
+    def fixed_length(self, tokens: int) -> str:
+        return f" -min_length {tokens} -max_length {tokens + 1} -max_length_ratio 0"
 
     def checkpoints(self) -> list[Path]:
         return list(Path("opennmt").glob("*.pt"))
@@ -166,12 +187,16 @@ class Fairseq(Rival):
         texts = "--trainpref train.bpe --validpref train.bpe"  # it wants a validation set even if it never validates
         return f"rm -rf fairseq.data; fairseq-preprocess {languages} {texts} --destdir fairseq.data"
 
-    def _train(self, folder: str, width: int, batch_tokens: int, steps: int) -> str:
+    def _train(self, folder: str, width: int, batch_tokens: int, steps: int, network: str = "") -> str:
+        network = (
+            network
+            or f"--arch lstm --encoder-bidirectional --decoder-hidden-size {width} --share-decoder-input-output-embed"
+        )
         return (
             f"rm -rf {folder}; OMP_NUM_THREADS={CORES} fairseq-train fairseq.data --cpu --save-dir {folder} "
-            f"--arch lstm --encoder-bidirectional --encoder-embed-dim {width} "
-            f"--decoder-embed-dim {width} --decoder-hidden-size {width} --decoder-out-embed-dim {width} "
-            "--share-decoder-input-output-embed --dropout 0.2 --criterion label_smoothed_cross_entropy "
+            f"{network} --encoder-embed-dim {width} "
+            f"--decoder-embed-dim {width} --decoder-out-embed-dim {width} "
+            "--dropout 0.2 --criterion label_smoothed_cross_entropy "
             "--label-smoothing 0.1 --optimizer adam --adam-betas '(0.9,0.98)' --clip-norm 5 --lr 0.005 "
             f"--lr-scheduler polynomial_decay --warmup-updates {steps // 40} --total-num-update {steps} "
             f"--max-update {steps} --max-tokens {batch_tokens} --num-workers 0 --seed 1 --disable-validation "
@@ -190,6 +215,16 @@ class Fairseq(Rival):
             f"{self._train('fairseq.shape', width, batch_tokens, steps)} --encoder-layers 2 --decoder-layers 2 "
             f"--encoder-hidden-size {width // 2} --log-interval {steps // 2}"
         )
+
+    def train_network(self, folder: str, width: int, network: str, steps: int) -> str:
+        command = self._train(folder, width, BATCH_TOKENS, steps, network)
+        return f"{command} --log-interval {steps // 2} --save-interval-updates {steps}"
+
+    def last_checkpoint(self, folder: str, steps: int) -> str:
+        return f"{folder}/checkpoint_1_{steps}.pt"
+
+    def fixed_length(self, tokens: int) -> str:
+        return f" --min-len {tokens} --max-len-b {tokens}"
 
     def checkpoints(self) -> list[Path]:
         return list(Path("fairseq").glob("*.pt"))
