@@ -1,0 +1,58 @@
+"""The manual's commands run, in the order that it gives them, on the synthetic sample and with tiny budgets."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+from conftest import DATA, run, sample, write
+
+ROOT = DATA.parent
+PAGES = [ROOT / "docs" / f"{name}.md" for name in ("guide", "models", "scale")]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+def run_line(line, folder):
+    words = shlex.split(re.sub(r"--time \w+", "", line), comments=True)
+    ends = {mark: folder / words[words.index(mark) + 1] for mark in "<>" if mark in words}
+    program, *arguments = words[: min((words.index(mark) for mark in ends), default=len(words))]
+    assert program == "nmtkit"
+    if arguments[0] == "train":
+        arguments += ["--steps", 2, "--force", "--set", "model.width=16", "--set", "training.batch_size=256"]
+    done = run(*arguments, stdin=ends["<"].read_bytes() if "<" in ends else b"", cwd=folder)
+    if ">" in ends:
+        assert ends[">"].write_bytes(done.stdout.encode())
+
+
+def test_the_commands_and_the_python_run(tmp_path, monkeypatch):
+    for name, split, size in ("train", "train", 300), ("val", "valid", 3), ("test", "test", 4), ("phrases", "test", 2):
+        for language in "en", "fr":
+            write(tmp_path / f"{name}.{language}", sample(f"{split}.{language}", size))
+    write(tmp_path / "memory.tsv", map("\t".join, zip(sample("test.en", 40), sample("test.fr", 40), strict=True)))
+    write(tmp_path / "glossary.tsv", ["dog\tchien"])
+    write(tmp_path / "starts.fr", ["Le", "", "", "Une"])
+    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
+    assert len(lines) > 25
+    for line in lines:
+        run_line(line, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    exec(blocks(PAGES[0], "python")[0].replace("seconds=600", "steps=2"), {})
+    assert "NMT0=" in (tmp_path / "test.rescored").read_text("utf-8")
+
+
+def test_the_command_reference_is_current():
+    made = subprocess.check_output([sys.executable, ROOT / "scripts/reference"], encoding="utf-8")
+    assert made == (ROOT / "docs/commands.md").read_text("utf-8")
+
+
+def test_every_link_leads_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / (name or page.name)
+            assert target.exists(), (page, name)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], page
