@@ -5,6 +5,7 @@ from setuptools import find_packages, setup
 
 here = Path(__file__).parent
 PLOTS, TENSORBOARD = ["matplotlib>=3.8"], ["tensorboardX>=2.6"]
+IMAGES, AUDIO = ["pillow>=10", "transformers>=5.4"], ["kaldi-native-fbank>=1.21", "soundfile>=0.12", "soxr>=0.3"]
 
 setup(
     name="nmtkit",
@@ -37,9 +38,13 @@ setup(
         "xopen>=2,<3",
     ],
     extras_require={
+        "audio": AUDIO,
+        "images": IMAGES,
         "plots": PLOTS,
         "tensorboard": TENSORBOARD,
         "test": [
+            *AUDIO,
+            *IMAGES,
             *PLOTS,
             *TENSORBOARD,
             "hypothesis",

@@ -42,6 +42,7 @@ def prepare(
     *train: Files,
     valid: Files | None = None,
     out: FilePath = "prepared",
+    monolingual: bool = False,
     columns: tuple[str, str] | None = None,
     encoding: str = "utf-8",
     threads: int | None = None,
@@ -50,14 +51,24 @@ def prepare(
     **recipe: Any,
 ) -> Report:
     """`nmtkit preprocess`. Each of `train` is a bitext's path, or a tuple of two paths. `recipe` takes its other
-    options, such as `langs=("en", "fr")`, `bpe_merges=8000` or `like="model"`."""
+    options, such as `langs=("en", "fr")`, `bpe_merges=8000` or `like="model"`. With `monolingual`, a path is that of
+    `--train-text`."""
     from nmtkit import preparing
     from nmtkit.corpus.recipe import Recipe
 
     if not train:
         raise NmtkitError("there is no training text. Give a bitext's path, or a tuple of two paths.")
     return preparing.prepare(
-        train, valid, Path(out), Recipe.of(recipe), columns or (), encoding, threads, force=force, progress=progress
+        train,
+        valid,
+        Path(out),
+        Recipe.of(recipe),
+        columns or (),
+        encoding,
+        threads,
+        monolingual=monolingual,
+        force=force,
+        progress=progress,
     )
 
 
@@ -88,7 +99,7 @@ def train(
     on `time.monotonic`."""
     started = started or time.monotonic()
     from nmtkit.configuring import resolve_config
-    from nmtkit.model_folder import ModelFolder
+    from nmtkit.training.inheriting import inherited_settings
 
     options = {
         "init_from": init_from and fspath(init_from),
@@ -99,8 +110,8 @@ def train(
         "budget.steps": steps,
     }
     overrides = {**(settings or {}), **{key: value for key, value in options.items() if value is not None}}
-    parent = ModelFolder.open(Path(init_from)).config if init_from and not preset else None
-    resolved = resolve_config(preset or "default", config, overrides, parent)
+    inherited = inherited_settings(Path(init_from), Path(data), keep_network=not preset) if init_from else {}
+    resolved = resolve_config(preset or "default", config, overrides, inherited)
 
     from nmtkit.hardware import Hardware
     from nmtkit.training import run
@@ -124,7 +135,7 @@ def load(
 def score(
     hypotheses: Sequence[str],
     *references: Sequence[str],
-    metric: Literal["bleu", "chrf", "ter"] = "bleu",
+    metric: Literal["bleu", "chrf", "ter", "wer", "rouge"] = "bleu",
     lang: str | None = None,
     lowercase: bool = False,
     tokenized: bool = False,
@@ -152,12 +163,13 @@ def rescore(
     """`nmtkit rescore`: write the list `nbest` to `out`, with the model's log-probability in each row."""
     from nmtkit.files import TextFile
     from nmtkit.folders import as_bytes, check_apart, writing
-    from nmtkit.nbest.rescoring import Scorer, rescore_list
+    from nmtkit.nbest.rescoring import Scorer, open_sources, rescore_list
 
     check_apart(Path(out), [nbest, source])
-    scorer = Scorer(translator.score, translator.codec, swap=swap, as_is=as_is)
+    sources = open_sources(source, encoding, translator.codec)
+    scorer = Scorer(translator.score, translator.codec, sources, swap=swap, as_is=as_is)
     with writing(Path(out)) as file:
-        for rows in rescore_list(TextFile(nbest, encoding), TextFile(source, encoding), scorer, name):
+        for rows in rescore_list(TextFile(nbest, encoding), sources, scorer, name):
             file.write(as_bytes(rows))
 
 

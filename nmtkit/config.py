@@ -29,7 +29,7 @@ class Section(BaseModel):
 
 
 class ModelConfig(Section):
-    encoder: Literal["bidirectional", "forward", "convolutional"]
+    encoder: Literal["bidirectional", "forward", "convolutional", "pyramidal", "none"]
     decoder: Literal["attentive", "plain", "convolutional"]
     width: Width
     encoder_width: Width | None = None
@@ -43,7 +43,7 @@ class ModelConfig(Section):
     decoder_norm: bool
     kernel_width: Annotated[int, Field(ge=1, le=100)] = 3
     summary: Literal["last", "transform", "mean", "max"]
-    summary_to: Literal["none", "first_state", "every_step", "both"]
+    summary_to: Literal["none", "first_state", "every_step", "both", "first_input"]
     dense_bridge: bool = False
     attention: str
     heads: PositiveInt = 1
@@ -70,7 +70,11 @@ class ModelConfig(Section):
     def copies_states(self) -> bool:
         """Whether each layer of the decoder can simply go on from the last state of the encoder's."""
         encoder = self.encoder_cell, self.source_width, self.encoder_layers
-        alike = self.encoder != "convolutional" and encoder == (self.decoder_cell, self.width, self.decoder_layers)
+        alike = self.encoder in ("forward", "bidirectional", "pyramidal") and encoder == (
+            self.decoder_cell,
+            self.width,
+            self.decoder_layers,
+        )
         return alike and self.summary == "last" and not self.dense_bridge
 
     @checked(mode="before")
@@ -82,10 +86,10 @@ class ModelConfig(Section):
         attends_last = given.get("attention", attention) != "none" and given.get("attend_from") != "previous"
         return {
             "encoder_residual": encoder != "forward",
-            "encoder_norm": encoder == "bidirectional",
+            "encoder_norm": encoder in ("bidirectional", "pyramidal"),
             "decoder_residual": decoder != "plain",
             "decoder_norm": decoder == "attentive",
-            "summary": "mean" if encoder == "convolutional" else "last",
+            "summary": "mean" if encoder in ("convolutional", "none") else "last",
             "summary_to": "first_state" if decoder == "plain" else "none",
             "attention": attention,
             "readout": "tanh" if decoder == "plain" and attends_last else "none",
@@ -95,7 +99,8 @@ class ModelConfig(Section):
     def _parts_fit(self) -> Self:
         plain, attends, kind = self.decoder == "plain", self.attention != "none", f"the {self.decoder} decoder"
         faults = {
-            "a bidirectional encoder needs an even width": self.encoder == "bidirectional" and self.source_width % 2,
+            "a two-way encoder needs an even width": self.encoder in ("bidirectional", "pyramidal")
+            and self.source_width % 2,
             "width must be a multiple of heads": self.attention == "multihead" and self.width % self.heads,
             f"{kind} attends between its layers, so decoder_layers must be 2 or more": (
                 self.decoder == "attentive" and self.decoder_layers < 2

@@ -33,12 +33,10 @@ def resolve_config(
     preset: str = "default",
     file: FilePath | None = None,
     overrides: Sequence[str] | Mapping[str, Any] = (),
-    parent: Config | None = None,
+    inherited: Mapping[str, Any] | None = None,
 ) -> Config:
-    """Apply a preset, a parent's network, a file and overrides, in that order. A budget replaces the one before."""
-    settings = _read_settings(preset_path(preset))
-    if parent:
-        settings |= {key: value for key, value in parent.flat().items() if key.startswith(("model.", "ensemble"))}
+    """Apply a preset, a parent's settings, a file and overrides, in that order. A budget replaces the one before."""
+    settings = _read_settings(preset_path(preset)) | dict(inherited or {})
     last = dict(overrides) if isinstance(overrides, Mapping) else parse_overrides(overrides)
     for layer in _read_settings(file) if file else {}, _known(last, ""):
         if any(key.startswith("budget.") for key in layer):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from nmtkit.text.vocabulary import END, PAD, START
 
@@ -27,7 +28,7 @@ class Step(NamedTuple):
 
 class Predictor(Protocol):
     def start(self, source: Tensor) -> tuple[Memory, State]:
-        """Read `source` [B, S]. The state has one hypothesis for each sentence."""
+        """Read `source`: tokens [B, S], or frames [B, S, F]. The state has one hypothesis for each sentence."""
 
     def advance(self, tokens: Tensor, memory: Memory, state: State, owners: Tensor | None = None) -> Step:
         """Read `tokens` [N, T]. Hypothesis n translates sentence `owners[n]`, by default n. Owners never fall."""
@@ -42,11 +43,18 @@ def select_rows(value: Rows, rows: Tensor) -> Rows:
 
 
 def padded(sentences: Sequence[Sequence[int]], device: torch.device) -> Tensor:
-    """[B, longest + 1]: each sentence, its end token, then padding."""
+    """[B, longest + 1]: each sentence, its end token, then padding. Arrays of frames give [B, longest, F]."""
+    if isinstance(sentences[0], np.ndarray):
+        return pad_sequence([torch.tensor(frames) for frames in sentences], True, torch.nan).to(device)
     batch = np.full((len(sentences), max(map(len, sentences)) + 1), PAD, np.int64)
     for row, sentence in zip(batch, sentences, strict=True):
         row[: len(sentence) + 1] = *sentence, END
     return torch.from_numpy(batch).to(device)
+
+
+def real_positions(source: Tensor) -> Tensor:
+    """[B, S]: false for padding."""
+    return ~source[:, :, 0].isnan() if source.is_floating_point() else source != PAD
 
 
 def previous_tokens(target: Tensor) -> Tensor:

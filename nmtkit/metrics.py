@@ -1,4 +1,4 @@
-"""BLEU, chrF and TER, by sacreBLEU."""
+"""BLEU, chrF and TER by sacreBLEU, and word error rate and ROUGE in its manner."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +9,9 @@ from sacrebleu.metrics.base import Metric
 
 from nmtkit.errors import NmtkitError
 from nmtkit.text.languages import base_language
+from nmtkit.word_metrics import Rouge, Wer
 
-METRICS = "bleu", "chrf", "ter"
+METRICS = "bleu", "chrf", "ter", "wer", "rouge"
 
 Text = Sequence[str]
 
@@ -46,6 +47,7 @@ class Measure:
         details = {"name": score.name, "score": score.score, "signature": signature}
         if self.metric == "bleu":
             details |= {name: getattr(score, name) for name in ("precisions", "bp", "sys_len", "ref_len")}
+        details |= getattr(score, "parts", {})
         return Result(score.score, score.format(width=2, signature=signature), details)
 
     def sentences(self, hypotheses: Text, references: Sequence[Text]) -> list[float]:
@@ -73,6 +75,8 @@ class Measure:
             return CHRF(lowercase=self.lowercase)
         if self.metric == "ter":
             return TER()  # always ignores case
+        if self.metric in ("wer", "rouge"):
+            return Wer(self.lowercase) if self.metric == "wer" else Rouge()
         # `force` silences its own warning about tokenised text, which `nmtkit score` words better.
         common: dict[str, Any] = {"lowercase": self.lowercase, "force": True, "effective_order": by_sentence}
         if self.tokenized:  # unsmoothed, most single sentences would score 0

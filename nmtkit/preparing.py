@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from joblib import cpu_count
@@ -13,7 +14,9 @@ from nmtkit.corpus.spool import Progress
 from nmtkit.errors import NmtkitError
 from nmtkit.files import Files, TextFile
 from nmtkit.folders import check_apart, kind_of
-from nmtkit.formats.bitext import Bitext, one_file, two_files
+from nmtkit.formats.arrays import ArrayFile, is_array_file
+from nmtkit.formats.bitext import Bitext, arrays_and_text, one_file, two_files
+from nmtkit.formats.monotext import monotext
 from nmtkit.model_folder import MODEL
 from nmtkit.text.codec import Codec
 from nmtkit.text.languages import base_language, language_of
@@ -30,34 +33,64 @@ def prepare(
     encoding: str,
     threads: int | None,
     *,
+    monolingual: bool,
     force: bool,
     progress: Progress,
 ) -> Report:
+    """With `monolingual`, each file is one text, whose lines are their own targets or follow their context."""
     given = [*train, *([valid] if valid else [])]
     paths = [path for files in given for path in (files if isinstance(files, tuple) else [files])]
     check_apart(out, [*paths, *([recipe.like] if recipe.like else [])])
     PREPARED.check_vacant(out, force)
     like = _codec_of(Path(recipe.like)) if recipe.like else None
+    if like and like.settings.task == "rebuild" and not monolingual:
+        log.info(f"{recipe.like} is an autoencoder, which knows no target language: only its way of reading is kept")
+        reading = {name: getattr(like.settings, name) for name in ("reverse_source", "tokenized", "lowercase")}
+        like, recipe = None, replace(recipe, **reading)
+    context = like.settings.context if like else recipe.context
+    if context and not monolingual and not like:
+        raise NmtkitError("a context is of the lines before each line of one text. Give that with --train-text.")
     languages = like.settings.languages if like else [base_language(code) for code in recipe.langs or ()]
 
     opened: list[Bitext] = []
     for files in given:
-        if isinstance(files, tuple):
-            bitext = two_files(
-                TextFile(files[0], encoding), TextFile(files[1], encoding), tuple(map(language_of, files))
-            )
+        if monolingual and not isinstance(files, tuple):
+            bitext = monotext(TextFile(files, encoding), context, language_of(files))
         else:
-            bitext = one_file(TextFile(files, encoding), columns, languages)
-            log.info(f"reading {bitext.name}")
+            bitext = _open(files, columns, languages, encoding)
         if len(set(languages)) == 2 and list(bitext.languages) == languages[::-1]:
             raise NmtkitError(f"{bitext.name}: the languages are {' '.join(languages)}, not the other way. Swap them.")
         if not languages and all(bitext.languages):  # so that later files are read in the same direction
             languages = [code for code in bitext.languages if code]
         opened.append(bitext)
-    validation = opened.pop() if valid else None
-    return preprocess(
-        opened, validation, out, recipe, like, force=force, cores=threads or cpu_count(), progress=progress
-    )
+    _check_alike(opened, like)
+    if opened[0].arrays is not None or context:
+        recipe = replace(recipe, task="generate")
+    elif monolingual:
+        recipe = replace(recipe, task="rebuild")
+    validation, cores = opened.pop() if valid else None, threads or cpu_count()
+    return preprocess(opened, validation, out, recipe, like, force=force, cores=cores, progress=progress)
+
+
+def _open(files: Files, columns: Sequence[str], languages: Sequence[str], encoding: str) -> Bitext:
+    if not isinstance(files, tuple):
+        bitext = one_file(TextFile(files, encoding), columns, languages)
+        log.info(f"reading {bitext.name}")
+        return bitext
+    source, target = files
+    if is_array_file(source):
+        return arrays_and_text(ArrayFile(source), TextFile(target, encoding), language_of(target))
+    return two_files(TextFile(source, encoding), TextFile(target, encoding), (language_of(source), language_of(target)))
+
+
+def _check_alike(opened: Sequence[Bitext], like: Codec | None) -> None:
+    """All the sources are text, or all are arrays of one width."""
+    widths = [None if each.arrays is None else each.arrays.width for each in opened]
+    wanted = like.settings.source_features if like else widths[0]
+    for bitext, width in zip(opened, widths, strict=True):
+        if width != wanted:
+            found, usual = (f"arrays of width {each}" if each else "text" for each in (width, wanted))
+            raise NmtkitError(f"{bitext.name}: the sources are {found}, not {usual}. Make them all in the same way.")
 
 
 def _codec_of(folder: Path) -> Codec:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from os import PathLike
 from pathlib import Path
-from typing import Unpack
+from typing import Unpack, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,11 @@ from nmtkit.checkpoint import load_member
 from nmtkit.decoding.options import Options, SearchKeywords
 from nmtkit.decoding.translations import Translation
 from nmtkit.errors import NmtkitError
+from nmtkit.formats.arrays import as_frames
 from nmtkit.hardware import Hardware, Workers
 from nmtkit.inference.answers import Line, answer
 from nmtkit.inference.details import Details, explain
-from nmtkit.inference.engine import Engine
+from nmtkit.inference.engine import Engine, Source
 from nmtkit.inference.scoring import score_pairs
 from nmtkit.inference.vectors import sentence_vectors
 from nmtkit.model_folder import ModelFolder
@@ -58,46 +59,55 @@ class Translator:
                 log.warning("%s has not finished training; using the weights that it has so far.", folder.path)
         return cls(Engine(members, first.codec, hardware.device, Workers(hardware)))
 
-    def translate(self, lines: Iterable[str], **options: Unpack[Keywords]) -> list[str]:
+    def translate(self, lines: Iterable[Source], **options: Unpack[Keywords]) -> list[str]:
         """The best translation of each line. The options are those of `nmtkit translate`."""
         return [translations[0].text for translations in self.nbest(lines, 1, **options)]
 
-    def nbest(self, lines: Iterable[str], n: int, **options: Unpack[Keywords]) -> list[list[Translation]]:
+    def nbest(self, lines: Iterable[Source], n: int, **options: Unpack[Keywords]) -> list[list[Translation]]:
         """The `n` best distinct translations of each line, best first, or `n` samples. A blank line has one."""
-        return [each.translations for each in answer(self.engine, n, *_job(lines, options))]
+        return [each.translations for each in answer(self.engine, n, *_job(self._sources(lines), options))]
 
-    def details(self, lines: Iterable[str], n: int | None = None, **options: Unpack[Keywords]) -> list[Details]:
+    def details(self, lines: Iterable[Source], n: int | None = None, **options: Unpack[Keywords]) -> list[Details]:
         """Each line's translation with its token scores, attention and alternatives: the rest of an `n`-best list.
 
         With no `n`, the translation is that of `translate`, and a second search finds alternatives to fill the beam.
         """
-        _, search, _ = job = _job(lines, options)
+        _, search, _ = job = _job(self._sources(lines), options)
         answers = answer(self.engine, n or 1, *job)
         if n is None and not search.sample and search.beam > 1:
             for (best, _), (others, _) in zip(answers, answer(self.engine, search.beam, *job), strict=True):
                 best += [other for other in others if other.text != best[0].text][: search.beam - 1]
         return explain(self.engine, answers)
 
-    def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
+    def score(self, sources: Iterable[Source], targets: Iterable[str]) -> list[float]:
         """log P(target | source) for each pair: the natural logarithm, end of sentence included."""
-        sources, targets = _listed(sources), _listed(targets)
+        sources, targets = self._sources(sources), _listed(targets)
         if len(sources) != len(targets):
             raise NmtkitError(f"there are {len(sources)} sources but {len(targets)} targets. Give one for each.")
-        return score_pairs(self.engine, list(zip(sources, targets, strict=True)))
+        return score_pairs(self.engine, sources, targets)
 
-    def embed(self, lines: Iterable[str]) -> NDArray[np.float32]:
+    def embed(self, lines: Iterable[Source]) -> NDArray[np.float32]:
         """[lines, width]: the encoder's vector for each line. An ensemble's members' stand side by side."""
-        return sentence_vectors(self.engine, _listed(lines))
+        return sentence_vectors(self.engine, self._sources(lines))
 
     def check_attends(self) -> None:
         if not self.engine.attends:
             raise NmtkitError(
-                "this model has no attention, so it aligns no words. Use one that has, such as the default."
+                "this model has no attention over source words, so it aligns no words. Use one that has, such as the default."
             )
 
+    def _sources(self, lines: Iterable[Source]) -> list[Source]:
+        if not (width := self.codec.settings.source_features):
+            return list(_listed(cast(Iterable[str], lines)))
+        given, checked = list(lines), dict[int, Source]()
+        for number, item in enumerate(given):  # an array that is given many times stays one
+            if id(item) not in checked:
+                checked[id(item)] = as_frames(item, width, f"item {number} of the list")
+        return [checked[id(item)] for item in given]
 
-def _job(lines: Iterable[str], keywords: Keywords) -> tuple[list[Line], Options, Glossary | None]:
-    lines, prefixes, terms = _listed(lines), keywords.pop("prefixes", None), keywords.pop("terms", None)
+
+def _job(lines: list[Source], keywords: Keywords) -> tuple[list[Line], Options, Glossary | None]:
+    prefixes, terms = keywords.pop("prefixes", None), keywords.pop("terms", None)
     prefixes = [""] * len(lines) if prefixes is None else _listed(prefixes)
     if len(prefixes) != len(lines):
         raise NmtkitError(f"there are {len(lines)} lines but {len(prefixes)} prefixes. Give one for each.")

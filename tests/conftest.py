@@ -118,3 +118,18 @@ def model(made_once, prepared):
 @pytest.fixture(scope="session")
 def translator(model):
     return nmtkit.load(model, precision="fp32", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def tiny_cnn(tmp_path_factory):
+    """A ResNet with random weights, stored as those on the hub are."""
+    import torch
+    from transformers import ResNetConfig, ResNetForImageClassification
+
+    folder = tmp_path_factory.mktemp("cnn")
+    torch.manual_seed(0)
+    ResNetForImageClassification(ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1])).save_pretrained(
+        folder
+    )
+    write(folder / "preprocessor_config.json", ['{"image_processor_type": "ConvNextImageProcessor", "size": 32}'])
+    return folder

@@ -29,7 +29,7 @@ CHOICES = {
     "decoder_layers": [1, 2, 3],
     "kernel_width": [1, 2, 3, 4],
     "summary": ["last", "transform", "mean", "max"],
-    "summary_to": ["none", "first_state", "every_step", "both"],
+    "summary_to": ["none", "first_state", "every_step", "both", "first_input"],
     "attention": ["none", *ATTENTIONS],
     "attend_from": ["current", "previous"],
     "readout": ["none", "tanh", "maxout"],

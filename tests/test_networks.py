@@ -19,6 +19,7 @@ from nmtkit.model_folder import ModelFolder
 from nmtkit.models.linear import gradients, noting_steps
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.precision import for_inference
+from nmtkit.text.codec import TextSettings
 from nmtkit.text.vocabulary import PAD
 from nmtkit.training.learner import Learner
 from nmtkit.training.schedule import Rates
@@ -60,7 +61,7 @@ def test_stepwise_equals_whole_sequence_and_the_state_does_not_grow(config):
     for position in range(5):
         log_probs, state, attention = model.advance(tokens[:, position, None], memory, state, owners)
         torch.testing.assert_close(log_probs[:, 0], whole.log_probs[:, position], atol=1e-4, rtol=0)
-        if config.model.attention != "none":
+        if model.aligns:
             torch.testing.assert_close(attention[:, 0], whole.attention[:, position], atol=1e-4, rtol=0)
             assert (attention[:, 0] * (padded(SOURCES, CPU)[owners] != PAD)).sum(1).tolist() == pytest.approx([1] * 6)
     torch.testing.assert_close(state, first, atol=1e9, rtol=0)  # the shapes alone
@@ -79,7 +80,11 @@ def test_the_decoder_is_causal(config):
 def test_saving_and_loading_change_nothing(config, tmp_path):
     model = network(config)
     (tmp_path / "config.yaml").write_text(config.to_yaml())
-    folder = ModelFolder(Path(tmp_path), read_config(tmp_path / "config.yaml"), Mock(sizes=(VOCABULARY, VOCABULARY)))
+    folder = ModelFolder(
+        Path(tmp_path),
+        read_config(tmp_path / "config.yaml"),
+        Mock(sizes=(VOCABULARY, VOCABULARY), settings=TextSettings()),
+    )
     save_tensors(folder.weights_path(1), model.state_dict())
     torch.testing.assert_close(scores(for_inference(load_member(folder, 1), FP32)), scores(model), atol=1e-5, rtol=0)
 

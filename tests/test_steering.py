@@ -33,14 +33,11 @@ SOURCES, TARGETS = sample("test.en", 40), sample("test.fr", 40)
     ],
 )
 def test_tokens_are_drawn_with_their_probabilities(options, expected):
-    log_probs = torch.tensor([0.1, 0, 0.5, 0.15, 0.25]).log().expand(2000, -1)
-    counts = draw(log_probs, torch.arange(2000) / 2000, Options(sample=True, **options)).bincount(minlength=5)
-    assert (counts / 2000).tolist() == pytest.approx([each / sum(expected) for each in expected], abs=0.001)
+    torch.manual_seed(0)
+    log_probs = torch.tensor([0.1, 0, 0.5, 0.15, 0.25]).log().expand(50_000, -1)
+    counts = draw(log_probs, lambda rows: torch.rand(len(rows)), Options(sample=True, **options)).bincount(minlength=5)
+    assert (counts / 50_000).tolist() == pytest.approx([each / sum(expected) for each in expected], abs=0.007)
     assert [count == 0 for count in counts] == [each == 0 for each in expected]
-
-
-def test_top_p_reaches_past_its_first_guess():
-    assert len(draw(torch.zeros(4000, 1000), torch.rand(4000), Options(sample=True, top_p=0.2005)).unique()) == 201
 
 
 def test_samples_follow_the_seed_and_the_line_number_alone(model, translator):

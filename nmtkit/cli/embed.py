@@ -31,7 +31,7 @@ def embed(file: str, out: Path, force: bool, models: tuple[str, ...], encoding: 
     translator, done = nmtkit.load(*models, **hardware), 0
     with writing_array(out, np.float32) as append:
         append(translator.embed([]))
-        for lines in open_source(file, encoding).windows(WINDOW_LINES):
+        for lines in open_source(file, encoding, translator).windows(WINDOW_LINES):
             append(translator.embed(lines))
             done += len(lines)
     log.info(f"wrote {done} vectors to {out}; next: nmtkit plot states --out states.png < FILE")

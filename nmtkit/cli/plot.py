@@ -7,7 +7,7 @@ import click
 
 import nmtkit
 from nmtkit.cli.options import Command, model_folders_option, model_options, quiet_option, text_options
-from nmtkit.cli.streams import log, open_source, print_lines
+from nmtkit.cli.streams import log, open_text, print_lines
 from nmtkit.errors import NmtkitError
 
 MAX_HEAT_MAPS, MAX_POINTS = 24, 200
@@ -118,7 +118,7 @@ def _lines(file: str, encoding: str, out: Path, least: int, most: int) -> list[s
     from nmtkit.folders import check_apart
 
     check_apart(out, [file])
-    source = open_source(file, encoding)
+    source = open_text(file, encoding)
     lines = list(islice(filter(str.strip, source), most + 1))
     if len(lines) < least:
         raise NmtkitError(f"{source} has {len(lines)} lines with text. Give {least} or more.")

@@ -13,11 +13,25 @@ Example:
   nmtkit preprocess --train train.en train.fr --valid val.en val.fr
   nmtkit preprocess --train-bitext memory.tmx --langs en fr
 """
-FIXED_BY_LIKE = "bpe_merges", "vocab_size", "reverse_source", "reverse_target", "tokenized", "lowercase"
+FIXED_BY_LIKE: tuple[str, ...] = (
+    "bpe_merges",
+    "vocab_size",
+    "reverse_source",
+    "reverse_target",
+    "tokenized",
+    "lowercase",
+)
+FIXED_BY_LIKE += "task", "context", "characters", "keep_spaces"
 
 
 @click.command(epilog=EXAMPLE)
-@click.option("--train", nargs=2, multiple=True, metavar="SRC TGT", help="Line-aligned files. May repeat.")
+@click.option(
+    "--train",
+    nargs=2,
+    multiple=True,
+    metavar="SRC TGT",
+    help="Line-aligned files; SRC may be a .npy or .npz. May repeat.",
+)
 @click.option("--valid", nargs=2, metavar="SRC TGT", help="Validation files.  [default: a sample held out of training]")
 @click.option(
     "--train-bitext",
@@ -26,6 +40,22 @@ FIXED_BY_LIKE = "bpe_merges", "vocab_size", "reverse_source", "reverse_target", 
     help="Both sides in TSV, CSV, JSON Lines, TMX or WMT XML. May repeat.",
 )
 @click.option("--valid-bitext", metavar="FILE", help="The same, for validation.")
+@click.option(
+    "--train-text", multiple=True, metavar="FILE", help="One text, for an autoencoder or with --context. May repeat."
+)
+@click.option("--valid-text", metavar="FILE", help="The same, for validation.")
+@click.option(
+    "--context",
+    type=click.IntRange(0, 1000),
+    default=0,
+    metavar="N",
+    help="Predict each line of a text from the N before it.",
+)
+@click.option(
+    "--task",
+    type=click.Choice(["translate", "generate"], case_sensitive=False),
+    help="With generate, as for summaries, a source is read whole and its target may have any length.",
+)
 @click.option("--columns", nargs=2, metavar="A B", help="A bitext's source and target: names, or numbers from 1.")
 @click.option("--langs", nargs=2, metavar="SRC TGT", help="Language codes.  [default: as the files show them]")
 @click.option("--out", type=Path, default="prepared", metavar="DIR", help="Folder to write.")
@@ -45,7 +75,11 @@ FIXED_BY_LIKE = "bpe_merges", "vocab_size", "reverse_source", "reverse_target", 
 @click.option("--reverse-target", is_flag=True, help="For a right-to-left model. Its output is in normal order.")
 @click.option("--tokenized", is_flag=True, help="The text is already tokenised, and stays so.")
 @click.option("--lowercase", is_flag=True, help="Fold case.")
-@click.option("--max-length", type=POSITIVE, default=200, help="Drop pairs with more subwords than this on a side.")
+@click.option("--characters", is_flag=True, help="Spell the target letter by letter.")
+@click.option("--keep-spaces", is_flag=True, help="Keep indentation, tabs and runs of spaces, as for verse or code.")
+@click.option(
+    "--max-length", type=POSITIVE, help="Drop pairs with more subwords on a side.  [default: 200, or 2000 to generate]"
+)
 @click.option(
     "--max-ratio", type=Number(min=1), default=3.0, help="Drop pairs whose lengths differ by a greater factor."
 )
@@ -56,12 +90,14 @@ FIXED_BY_LIKE = "bpe_merges", "vocab_size", "reverse_source", "reverse_target", 
 @text_options
 @click.pass_context
 def preprocess(
-    context: click.Context,
+    invocation: click.Context,
     /,
     train: tuple[tuple[str, str], ...],
     valid: tuple[str, str] | None,
     train_bitext: tuple[str, ...],
     valid_bitext: str | None,
+    train_text: tuple[str, ...],
+    valid_text: str | None,
     columns: tuple[str, str] | None,
     out: Path,
     force: bool,
@@ -72,9 +108,14 @@ def preprocess(
     """Tokenise, segment and clean parallel text for training."""
     from nmtkit.cli.progress import showing_progress
 
-    given = {name for name in recipe if context.get_parameter_source(name) != ParameterSource.DEFAULT}
+    given = {name for name in recipe if invocation.get_parameter_source(name) != ParameterSource.DEFAULT}
     mistakes = {
-        "Give the training text, with --train or --train-bitext.": not (train or train_bitext),
+        "Give the training text, with --train, --train-bitext or --train-text.": not (
+            train or train_bitext or train_text
+        ),
+        "--train-text goes with --valid-text, and with no parallel text.": (
+            (train_text or valid_text) and (train or train_bitext or valid or valid_bitext)
+        ),
         "Give --valid or --valid-bitext, not both.": valid and valid_bitext,
         "--columns is for --train-bitext and --valid-bitext.": columns and not (train_bitext or valid_bitext),
         "--vocab-size caps whole words, so it needs --bpe-merges 0.": "vocab_size" in given
@@ -89,7 +130,9 @@ def preprocess(
         report = nmtkit.prepare(
             *train,
             *train_bitext,
-            valid=valid or valid_bitext,
+            *train_text,
+            valid=valid or valid_bitext or valid_text,
+            monolingual=bool(train_text),
             out=out,
             columns=columns,
             encoding=encoding,

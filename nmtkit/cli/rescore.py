@@ -41,7 +41,7 @@ def rescore(
     The list is NBEST or standard input, from Moses, cdec, Joshua, Marian or Nematus. All else in a row is left alone.
     """
     from nmtkit.files import TextFile
-    from nmtkit.nbest.rescoring import Scorer, rescore_list, score_pairs
+    from nmtkit.nbest.rescoring import Scorer, open_sources, rescore_list, score_pairs
 
     if nbest and target:
         raise click.UsageError("Give an n-best list or --target, not both.")
@@ -50,12 +50,12 @@ def rescore(
             "--name takes letters and digits. (With an underscore, Moses takes a feature as sparse.)"
         )
     translator = nmtkit.load(*models, device=device, threads=threads, precision=precision)
-    scorer = Scorer(translator.score, translator.codec, swap=swap, as_is=as_is)
+    sources = open_sources(source, encoding, translator.codec)
+    scorer = Scorer(translator.score, translator.codec, sources, swap=swap, as_is=as_is)
     if target:
-        blocks = score_pairs(TextFile(source, encoding), TextFile(target, encoding), scorer)
+        blocks = score_pairs(sources, TextFile(target, encoding), scorer)
     else:
-        files = TextFile(nbest or "-", encoding), TextFile(source, encoding)
-        blocks = rescore_list(*files, scorer, name)
+        blocks = rescore_list(TextFile(nbest or "-", encoding), sources, scorer, name)
     rows = 0
     for block in blocks:
         print_lines(block)

@@ -17,7 +17,9 @@ Example:
 @click.command(epilog=EXAMPLE)
 @click.argument("hypotheses", nargs=-1, metavar="[HYP]...")
 @click.option("--ref", "references", multiple=True, required=True, metavar="FILE", help="A reference. May repeat.")
-@click.option("--metric", type=click.Choice(["bleu", "chrf", "ter"], case_sensitive=False), default="bleu")
+@click.option(
+    "--metric", type=click.Choice(["bleu", "chrf", "ter", "wer", "rouge"], case_sensitive=False), default="bleu"
+)
 @click.option("--lang", help="Target language, which picks BLEU's tokeniser for zh, ja and ko.")
 @click.option("--lowercase", is_flag=True, help="Ignore case.")
 @click.option("--tokenized", is_flag=True, help="Both sides are tokenised: BLEU as by Moses' multi-bleu.perl.")

@@ -1,6 +1,6 @@
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -95,7 +95,7 @@ def translate(
     if terms:
         options["terms"] = Glossary(read_terms(TextFile(terms, encoding), translator.codec.settings.languages))
     prefixes = iter(TextFile(prefix, encoding)) if prefix else None
-    source, size = open_source(file, encoding), min(WINDOW_LINES, 1 + WINDOW_ROWS // (nbest or 1))
+    source, size = open_source(file, encoding, translator), min(WINDOW_LINES, 1 + WINDOW_ROWS // (nbest or 1))
     done, busy = 0, 0.0
     for lines in source.windows(size):
         started = time.monotonic()
@@ -115,7 +115,7 @@ def translate(
 
 def _results(
     translator: "Translator",
-    lines: list[str],
+    lines: Sequence[Any],
     nbest: int | None,
     as_json: bool,
     alignments: bool,

@@ -3,10 +3,13 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from nmtkit.corpus.sequences import Integers, Sequences, writing_sequences
 from nmtkit.files import TextFile, aligned_lines
@@ -18,7 +21,10 @@ VALIDATION_FILES = "valid.source.txt", "valid.target.txt"
 PREPARED = FolderKind(
     "prepared",
     "preprocess",
-    (*map(re.escape, (*CODEC_FILES, SUMMARY, *VALIDATION_FILES)), r"train\.(source|target)\.(ids|offsets)\.npy"),
+    (
+        *map(re.escape, (*CODEC_FILES, SUMMARY, *VALIDATION_FILES)),
+        r"(train|valid)\.(source|target)\.(ids|offsets)\.npy",
+    ),
 )
 
 
@@ -27,7 +33,7 @@ class PreparedData:
     codec: Codec
     source: Sequences  # in the order that the encoder reads it
     target: Sequences  # in the order that the decoder writes it
-    validation: list[tuple[str, ...]]  # source and target, as raw text
+    validation: list[tuple[Any, str]]  # as they were given: raw text, or arrays for sources
     fingerprint: str  # of all the above, so that a run is never resumed on other data
     warnings: list[str]  # about its text
 
@@ -41,35 +47,49 @@ class PreparedData:
         with reading(folder / SUMMARY) as path:
             summary = json.loads(path.read_bytes())
             fingerprint, warnings = summary["fingerprint"], summary.get("warnings", [])
+        codec, (sources, targets) = Codec.load(folder), (TextFile(folder / name) for name in VALIDATION_FILES)
+        if codec.settings.source_features:
+            frames = Sequences.load(folder / "valid.source")
+            validation = [(frames[row], target) for row, target in enumerate(targets)]
+        else:
+            validation = [(source, target) for source, target in aligned_lines(sources, targets)]
         return cls(
-            Codec.load(folder),
+            codec,
             Sequences.load(folder / "train.source"),
             Sequences.load(folder / "train.target"),
-            list(aligned_lines(*(TextFile(folder / name) for name in VALIDATION_FILES))),
+            validation,
             fingerprint,
             warnings,
         )
 
 
-def save_prepared(
-    folder: Path,
-    codec: Codec,
-    blocks: Iterable[list[Sequences]],
-    validation: list[tuple[str, ...]],
-    warnings: list[str],
-) -> None:
-    codec.save(folder)
-    pairs = 0
+def save_training(folder: Path, blocks: Iterable[Sequence[Sequences]]) -> None:
     with writing_sequences(folder / "train.source") as sources, writing_sequences(folder / "train.target") as targets:
         for source, target in blocks:
             sources(source)
             targets(target)
-            pairs += len(source)
+
+
+def replace_sources(folder: Path, training: Iterable[Sequences], validation: Iterable[Sequences]) -> None:
+    """With frames."""
+    for split, chunks in ("train", training), ("valid", validation):
+        with writing_sequences(folder / f"{split}.source", np.float32) as append:
+            for chunk in chunks:
+                append(chunk)
+
+
+def finish_prepared(folder: Path, codec: Codec, validation: list[tuple[str, ...]], warnings: list[str]) -> None:
+    codec.save(folder)
     for side, name in enumerate(VALIDATION_FILES):
-        write_lines(folder / name, (pair[side] for pair in validation))
+        if side or not codec.settings.source_features:
+            write_lines(folder / name, (pair[side] for pair in validation))
     digest = hashlib.sha256()
     for path in filter(Path.is_file, sorted(folder.iterdir())):
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
-    summary = {"pairs": pairs, "fingerprint": digest.hexdigest(), "warnings": warnings}
+    summary = {
+        "pairs": len(Sequences.load(folder / "train.target")),
+        "fingerprint": digest.hexdigest(),
+        "warnings": warnings,
+    }
     write_lines(folder / SUMMARY, [json.dumps(summary)])

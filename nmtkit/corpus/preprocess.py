@@ -1,37 +1,31 @@
 """From parallel text to a prepared folder."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from nmtkit.corpus.prepared import PREPARED, save_prepared
+from nmtkit.corpus.array_sources import in_chunks, scaling_of, selected
+from nmtkit.corpus.cleaning import Mask
+from nmtkit.corpus.learning import extended_codec, learn_merges, new_codec, segmenters
+from nmtkit.corpus.prepared import PREPARED, finish_prepared, replace_sources, save_training
 from nmtkit.corpus.recipe import Recipe
-from nmtkit.corpus.selection import Segment, Selection, Survey
+from nmtkit.corpus.selection import Selection, Survey
 from nmtkit.corpus.sequences import Sequences
 from nmtkit.corpus.spool import Block, Progress, Spool
 from nmtkit.corpus.suspicions import suspicions
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.bitext import Bitext
-from nmtkit.text.bpe import Bpe
-from nmtkit.text.codec import CACHED_WORDS, Codec, Side, TextSettings
+from nmtkit.text.codec import CACHED_WORDS, Codec, Side
 from nmtkit.text.languages import base_language
-from nmtkit.text.merges import learn_bpe
-from nmtkit.text.names import SeenTokens, copies_names
-from nmtkit.text.sentences import split_sentences
-from nmtkit.text.style import Style
-from nmtkit.text.vocabulary import UNKNOWN, Vocabulary
+from nmtkit.text.vocabulary import UNKNOWN
 
 log = logging.getLogger(__name__)
-
-MAX_BPE_TOKENS = 400_000  # the commonest distinct tokens, from which merges are learnt
-PARAGRAPH_SHARE = 0.3  # of lines with several sentences, from which a model is taken to know paragraphs
 
 
 @dataclass(frozen=True)
@@ -59,14 +53,21 @@ def preprocess(
     progress: Progress,
 ) -> Report:
     """With `like`, its codes, vocabularies and settings are used, and the recipe says only which pairs to keep."""
-    settings = like.settings if like else recipe.settings(*_languages(train, recipe))
+    arrays = [each.arrays for each in train if each.arrays is not None]
+    if like:
+        settings = replace(like.settings, max_length=recipe.max_length or like.settings.max_length)
+    else:
+        source_language, target_language = _languages(train, recipe)
+        settings = recipe.settings(source_language, target_language, arrays[0].width if arrays else None)
     tokenizers, name = settings.tokenizers(), train[0].name if len(train) == 1 else "the training text"
     with PREPARED.create(out, force) as draft, TemporaryDirectory(dir=draft) as scratch:
-        validation = _read_validation(valid) if valid else []
+        validation, valid_rows = _read_validation(valid) if valid else ([], np.zeros(0, bool))
         spool = Spool.of(chain.from_iterable(each.pairs for each in train), tokenizers, Path(scratch), cores, progress)
-        bpe = like.bpe if like else _learn_bpe(spool.counts, recipe.bpe_merges) if settings.subwords else None
-        segments = _segmenters(bpe, like)
-        selection = Selection.of(spool, segments, recipe, [tokenizers[0].words(source) for source, _ in validation])
+        bpe = like.bpe if like else learn_merges(spool, settings, recipe.bpe_merges)
+        segments = segmenters(bpe, settings, like)
+        selection = Selection.of(
+            spool, segments, recipe, settings, [tokenizers[0].words(line) for line, _ in validation]
+        )
         if not selection.keep.any():
             reasons = ", ".join(f"{count} {reason}" for reason, count in selection.dropped.items())
             raise NmtkitError(
@@ -75,9 +76,19 @@ def preprocess(
             )
         survey = Survey.of(spool, segments, selection)
         validation = validation or survey.held_out
-        codec = _extended(like, spool, recipe) if like else _new_codec(settings, bpe, spool, survey, recipe)
-        warnings = [*suspicions(name, selection.lengths, spool.hashes, survey.sample), *_losses(selection)]
-        save_prepared(draft, codec, _encoded(spool, selection, codec), validation, warnings)
+        if like:
+            codec = extended_codec(like, settings, spool)
+        else:
+            codec = new_codec(settings, bpe, spool, selection, survey, recipe, scaling_of(arrays) if arrays else None)
+        warnings = list(_losses(selection))
+        if settings.task == "translate":
+            warnings[:0] = suspicions(name, selection.lengths, spool.hashes, survey.sample)
+        save_training(draft, _encoded(spool, selection, codec))
+        if arrays:
+            given = valid and valid.arrays
+            held_out = selected([given], valid_rows) if given else selected(arrays, selection.held_out)
+            replace_sources(draft, in_chunks(map(codec.scaled, selected(arrays, selection.keep))), in_chunks(held_out))
+        finish_prepared(draft, codec, validation, warnings)
 
     valid_source, valid_target = zip(*validation, strict=True)
     return Report(
@@ -102,48 +113,13 @@ def _languages(train: Sequence[Bitext], recipe: Recipe) -> Sequence[str | None]:
     return languages
 
 
-def _read_validation(valid: Bitext) -> list[tuple[str, ...]]:
-    pairs = [pair for pair in valid.pairs if any(map(str.strip, pair))]
+def _read_validation(valid: Bitext) -> tuple[list[tuple[str, ...]], Mask]:
+    """The pairs that are not blank, and which those are."""
+    pairs = list(valid.pairs)
     if not any(all(map(str.strip, pair)) for pair in pairs):
         raise NmtkitError(f"{valid.name} hold no pair with text on both sides. Give other validation text, or none.")
-    return pairs
-
-
-def _learn_bpe(sides: Sequence[Counter[str]], merges: int | None) -> Bpe:
-    counts = sides[0] + sides[1]
-    # More text can teach more subwords: about 6,000 merges for a million tokens, and 32,000 from 150 million.
-    merges = merges or min(32_000, 100 * round(0.6 * counts.total() ** (1 / 3)))
-    return learn_bpe(dict(counts.most_common(MAX_BPE_TOKENS)) if len(counts) > MAX_BPE_TOKENS else counts, merges)
-
-
-def _segmenters(bpe: Bpe | None, like: Codec | None) -> list[Segment]:
-    if like:
-        return [lru_cache(CACHED_WORDS)(side.segment) for side in (like.source, like.target)]
-    return [lru_cache(CACHED_WORDS)(bpe.segment) if bpe else lambda token: [token]] * 2
-
-
-def _new_codec(settings: TextSettings, bpe: Bpe | None, spool: Spool, survey: Survey, recipe: Recipe) -> Codec:
-    source, target = (
-        Vocabulary.of_subwords(counts) if bpe else Vocabulary.of_words(counts, size)
-        for counts, size in zip(survey.counts, recipe.vocab_size, strict=True)
-    )
-    sources, targets = zip(*survey.sample, strict=True)
-    tokenizer, style = settings.tokenizers()[0], Style.of_text(sources)
-    paragraphs = sum(len(split_sentences(line, tokenizer, style.case == "natural")) > 1 for line in sources)
-    settings = replace(
-        settings,
-        split_sentences=paragraphs < PARAGRAPH_SHARE * len(sources),
-        copy_names=copies_names(*spool.counts),
-        source_style=style,
-        target_style=Style.of_text(targets),
-    )
-    return Codec(settings, bpe, source, target, SeenTokens.of(spool.counts[0]) if settings.copy_names else None)
-
-
-def _extended(like: Codec, spool: Spool, recipe: Recipe) -> Codec:
-    seen = like.seen and like.seen | SeenTokens.of(spool.counts[0])
-    settings = replace(like.settings, max_length=recipe.max_length)
-    return Codec(settings, like.bpe, like.source.vocabulary, like.target.vocabulary, seen)
+    filled = np.array([any(map(str.strip, pair)) for pair in pairs])
+    return list(compress(pairs, filled)), filled
 
 
 def _encoded(spool: Spool, selection: Selection, codec: Codec) -> Iterator[list[Sequences]]:
@@ -166,7 +142,7 @@ def _losses(selection: Selection) -> Iterator[str]:
     faulty = {reason: count for reason, count in selection.dropped.items() if reason != "duplicate" and count}
     if sum(faulty.values()) > len(selection.keep) / 10:
         reasons = ", ".join(f"{count} {reason}" for reason, count in faulty.items())
-        yield f"over a tenth of the pairs were dropped ({reasons}). Check that the files are aligned."
+        yield f"over a tenth of the pairs were dropped ({reasons}). Check the alignment; for summaries, give --task generate."
 
 
 def _unknown_rate(side: Side, lines: Sequence[str]) -> float:

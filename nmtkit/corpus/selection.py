@@ -1,5 +1,6 @@
 """Choosing a spooled corpus' pairs for training and validation."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from nmtkit.corpus.cleaning import Mask, clean, length_faults, repeats
 from nmtkit.corpus.recipe import Recipe
 from nmtkit.corpus.sequences import Integers
 from nmtkit.corpus.spool import Block, Spool, add_counts, hash_of
+from nmtkit.text.codec import TextSettings
 from nmtkit.text.style import SAMPLE_LINES
 from nmtkit.text.tokenizer import detokenize
 
@@ -29,7 +31,12 @@ class Selection:
 
     @classmethod
     def of(
-        cls, spool: Spool, segments: Sequence[Segment], recipe: Recipe, validation: Sequence[Sequence[str]]
+        cls,
+        spool: Spool,
+        segments: Sequence[Segment],
+        recipe: Recipe,
+        settings: TextSettings,
+        validation: Sequence[Sequence[str]],
     ) -> "Selection":
         """`validation` has the words of each validation source. With none, some pairs are held out."""
 
@@ -38,10 +45,13 @@ class Selection:
             return np.stack([side.lines.lengths for side in sides], axis=1).astype(np.int32)
 
         lengths = np.concatenate(list(spool.map("measuring", measure)))
-        faults = length_faults(lengths, recipe.max_length, recipe.max_ratio)
-        if not recipe.keep_duplicates:
+        comparable = settings.task != "generate" and not settings.characters
+        faults = length_faults(lengths, settings.max_length, recipe.max_ratio if comparable else math.inf)
+        if not recipe.keep_duplicates and not settings.source_features:
             faults["duplicate"] = repeats(spool.hashes)
-        leaks = np.isin(spool.hashes[:, 0], [hash_of(words) for words in validation if words])
+        leaks = np.isin(
+            spool.hashes[:, 0], [hash_of(words) for words in validation if words and not settings.source_features]
+        )
         if 0 < leaks.sum() <= len(leaks) / 2:  # more than that is no leak, but a wish to validate on training text
             faults["also in validation"] = leaks
         keep, dropped = clean(faults)

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from nmtkit.corpus.arrays import writing_array
 from nmtkit.folders import reading
@@ -20,7 +21,7 @@ _MAX_COUNTED = 100_000_000
 
 @dataclass(frozen=True)
 class Sequences:
-    ids: Integers
+    ids: NDArray[Any]  # [total], or frames [total, F] in the place of ids
     offsets: Integers  # sequence i is ids[offsets[i] : offsets[i + 1]]
 
     @classmethod
@@ -30,11 +31,17 @@ class Sequences:
             np.fromiter(chain.from_iterable(listed), np.int32), _offsets(np.fromiter(map(len, listed), np.int64))
         )
 
+    @classmethod
+    def of_frames(cls, sources: Sequence[NDArray[np.floating]]) -> "Sequences":
+        return cls(np.concatenate(sources), _offsets(np.fromiter(map(len, sources), np.int64)))
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, row: int) -> list[int]:
-        return list(self.ids[self.offsets[row] : self.offsets[row + 1]].tolist())
+    def __getitem__(self, row: int) -> Any:
+        """A list of ids, or an array of frames."""
+        sequence = self.ids[self.offsets[row] : self.offsets[row + 1]]
+        return sequence.tolist() if sequence.ndim == 1 else sequence
 
     @property
     def lengths(self) -> Integers:
@@ -62,7 +69,7 @@ class Sequences:
         return backwards.take(np.arange(len(self))[::-1])
 
     def save(self, stem: Path) -> None:
-        with writing_sequences(stem) as append:
+        with writing_sequences(stem, self.ids.dtype) as append:
             append(self)
 
     @classmethod
@@ -75,10 +82,10 @@ class Sequences:
 
 
 @contextmanager
-def writing_sequences(stem: Path) -> Iterator[Callable[[Sequences], None]]:
+def writing_sequences(stem: Path, dtype: DTypeLike = np.int32) -> Iterator[Callable[[Sequences], None]]:
     """Give a function that appends to what `Sequences.load` will read."""
     with (
-        writing_array(Path(f"{stem}.ids.npy"), np.int32) as ids,
+        writing_array(Path(f"{stem}.ids.npy"), dtype) as ids,
         writing_array(Path(f"{stem}.offsets.npy"), np.int64) as offsets,
     ):
         offsets(np.zeros(1))

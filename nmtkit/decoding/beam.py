@@ -11,9 +11,10 @@ from torch import Tensor
 
 from nmtkit.decoding.topk import best_continuations
 from nmtkit.errors import NmtkitError
-from nmtkit.interface import Predictor, select_rows
-from nmtkit.text.vocabulary import END, PAD, START, UNKNOWN
+from nmtkit.interface import Predictor, real_positions, select_rows
+from nmtkit.text.vocabulary import END, START, UNKNOWN
 
+MAX_ALLOWANCE = 11  # tokens
 MIN_COVERAGE = 1e-10  # attention can underflow to zero
 
 # From log-probabilities [N, V], each hypothesis' sentence [N] and the position: the token [N] that it must take, or -1.
@@ -62,8 +63,10 @@ class Beams:
         self._limits = limits
         self._memory, self._state = model.start(source)
         # [N, S]: the attention that each source token has had. Padding needs none. With no penalty, nothing is kept.
-        self._coverage = (source == PAD).float()[:, : None if search.coverage_penalty else 0]
-        self._copies_left = (source == UNKNOWN).sum(dim=1)  # [N]
+        self._coverage = (~real_positions(source)).float()[:, : None if search.coverage_penalty else 0]
+        self._copies_left = (
+            torch.zeros_like(self.owners) if source.is_floating_point() else (source == UNKNOWN).sum(dim=1)
+        )  # [N]
 
     @property
     def length(self) -> int:
@@ -109,7 +112,7 @@ class Beams:
         Allowing for all the tokens up to the limit would be exact, and slow. Allowing for none favours short
         translations. So the allowance grows with the beam, from none for greedy search.
         """
-        nbest, scale = self.search.nbest, self.search.normalised(1, self.length + self.search.beam - 1)
+        nbest, scale = self.search.nbest, self.search.normalised(1, self.length + min(self.search.beam - 1, MAX_ALLOWANCE))
         lists = (self.finished[sentence] for sentence in self.active)
         return [found[nbest - 1].score / scale if len(found) >= nbest else -math.inf for found in lists]
 

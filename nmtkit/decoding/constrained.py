@@ -89,11 +89,11 @@ def constrained_search(
                 candidate = Candidate(total + scores.item(token), row, token, progress.after(token, unfinished))
                 (ending if token == END else going[owner]).append(candidate)
         totals = torch.tensor([each.total for each in ending], device=source.device)
-        beams.finish(source.new_tensor([each.parent for each in ending]), totals)
+        beams.finish(beams.owners.new_tensor([each.parent for each in ending]), totals)
         floors = beams.floors()
         live = [each for owner, found in going.items() for each in _allocate(found, floors[owner], search.beam)]
         parents, tokens = [each.parent for each in live], [each.token for each in live]
-        beams.extend(source.new_tensor(parents), source.new_tensor(tokens))
+        beams.extend(beams.owners.new_tensor(parents), beams.owners.new_tensor(tokens))
     return beams.finished
 
 

@@ -1,14 +1,12 @@
 """Taking the choice of a token away from the search: by a given prefix, or by chance."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from nmtkit.decoding.options import Options
-
-FIRST_GUESS = 64  # at how many tokens hold `top_p`; sorting the whole vocabulary would cost more than the network
 
 
 class Steer:
@@ -26,24 +24,33 @@ class Steer:
         forced = sentences.new_tensor(given)[sentences]
         if not self.sampling:
             return forced
-        draws = log_probs.new_tensor(
-            [self.generators[sentence].random(dtype=np.float32) for sentence in sentences.tolist()]
-        )
-        return forced.where(forced >= 0, sample(log_probs, draws, self.sampling))
+
+        def draw(rows: Tensor) -> Tensor:
+            return log_probs.new_tensor([self.generators[each].random(dtype=np.float32) for each in sentences[rows].tolist()])
+
+        return forced.where(forced >= 0, sample(log_probs, draw, self.sampling))
 
 
-def sample(log_probs: Tensor, draws: Tensor, options: Options) -> Tensor:
-    """[N] tokens from `log_probs` [N, V]: the temperature applies first, then `top_k`, then `top_p`."""
+def sample(log_probs: Tensor, draw: Callable[[Tensor], Tensor], options: Options) -> Tensor:
+    """[N] tokens from `log_probs` [N, V]: the temperature applies first, then `top_k`, then `top_p`.
+
+    `draw` gives a uniform number from 0 to 1 for each of some rows.
+    """
     chances, tokens = (log_probs / options.temperature).softmax(dim=1), None
     if options.top_k:
         chances, tokens = chances.topk(min(options.top_k, chances.size(1)))
-    if options.top_p < 1:
-        wanted = options.top_p * chances.sum(dim=1, keepdim=True)
-        best = chances.topk(min(FIRST_GUESS, chances.size(1)))
-        while best.values.size(1) < chances.size(1) and (best.values.sum(dim=1, keepdim=True) < wanted).any():
-            best = chances.topk(min(8 * best.values.size(1), chances.size(1)))
-        chances = best.values * (best.values.cumsum(dim=1) - best.values < wanted)
-        tokens = best.indices if tokens is None else tokens.gather(1, best.indices)
-    below = chances.cumsum(dim=1)
-    places = torch.searchsorted(below, (1 - draws[:, None]) * below[:, -1:])  # never 0, so never a token ruled out
+    rows, nucleus = torch.arange(len(chances), device=chances.device), options.top_p * chances.sum(dim=1)
+    places = _pick(chances, draw(rows))
+    # Sorting the vocabulary would cost more than the network. A token lies outside the nucleus if the likelier ones
+    # fill it, and then the draw is made again among those.
+    while options.top_p < 1 and len(rows):
+        likelier = chances * (chances > chances.gather(1, places[rows]))
+        outside = likelier.sum(dim=1) >= nucleus[rows]
+        rows, chances = rows[outside], likelier[outside]
+        places[rows] = _pick(chances, draw(rows))
     return (places if tokens is None else tokens.gather(1, places))[:, 0]
+
+
+def _pick(chances: Tensor, draws: Tensor) -> Tensor:
+    below = chances.cumsum(dim=1)
+    return torch.searchsorted(below, (1 - draws[:, None]) * below[:, -1:])  # never at 0, so never a token ruled out

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from nmtkit.errors import NmtkitError
 from nmtkit.files import TextFile, aligned_lines
 from nmtkit.formats import json_lines
+from nmtkit.formats.arrays import ArrayFile, RowNumbers
 from nmtkit.formats.columns import choose_columns, language_of_column
 from nmtkit.formats.labels import language_named
 from nmtkit.formats.markup import REFERENCE, SOURCE, read_markup, root_of
@@ -15,6 +16,7 @@ from nmtkit.formats.records import Record, peek
 from nmtkit.formats.segments import Segments
 from nmtkit.formats.tables import SAMPLE_ROWS, read_table
 
+PLACEHOLDER = "x"
 _PAIR_IN_NAME = re.compile(r"(?<![a-z])(?=([a-z]{2,3})[-_]([a-z]{2,3})(?![a-z]))")
 
 
@@ -22,12 +24,18 @@ class Bitext(NamedTuple):
     name: str
     pairs: Iterator[tuple[str, ...]]  # can be read once
     languages: tuple[str | None, ...]  # as far as the files show them
+    arrays: ArrayFile | None = None  # the real sources, for which the pairs hold a placeholder
 
 
 def two_files(source: TextFile, target: TextFile, languages: tuple[str | None, ...]) -> Bitext:
     return Bitext(
         f"{source} and {target}", aligned_lines(Segments(source, SOURCE), Segments(target, REFERENCE)), languages
     )
+
+
+def arrays_and_text(arrays: ArrayFile, target: TextFile, language: str | None) -> Bitext:
+    pairs = ((PLACEHOLDER, line) for _, line in aligned_lines(RowNumbers(arrays), target))
+    return Bitext(f"{arrays} and {target}", pairs, (language, language), arrays)
 
 
 def one_file(file: TextFile, columns: Sequence[str] = (), languages: Sequence[str] = ()) -> Bitext:

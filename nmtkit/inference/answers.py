@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nmtkit.decoding.options import Options
 from nmtkit.decoding.translations import Translation, join_parts
-from nmtkit.inference.engine import Engine
+from nmtkit.inference.engine import Engine, Source
 from nmtkit.inference.requests import requests_for
 from nmtkit.inference.searching import Found, Searcher
 from nmtkit.text.copying import Sentence
@@ -15,7 +15,7 @@ from nmtkit.text.glossary import Glossary
 
 
 class Line(NamedTuple):
-    text: str
+    source: Source
     number: int  # in its file
     prefix: str
 
@@ -30,8 +30,8 @@ def answer(engine: Engine, n: int, lines: Sequence[Line], options: Options, glos
     searcher, draws = Searcher(engine, options, n), n if options.sample else 1
     seed = secrets.randbits(64) if options.seed is None else options.seed
     asked = [
-        requests_for(engine, text, prefix, glossary, (seed, number, draw))
-        for text, number, prefix in lines
+        requests_for(engine, source, prefix, glossary, (seed, number, draw))
+        for source, number, prefix in lines
         for draw in range(draws)
     ]
     results, answers = iter(searcher(list(chain.from_iterable(asked)))), []

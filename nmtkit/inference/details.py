@@ -43,9 +43,10 @@ class Details:
         """For each target word, the source word that it attended to most: (source, target), counted from 0."""
         links, source_start, target_start = [], 0, 0
         for part in self.parts:
-            if part.attention is not None:
-                looked = part.attention.argmax(axis=1).tolist()
-                links += [(source_start + source, target_start + target) for target, source in enumerate(looked)]
+            if part.attention is None:
+                return []
+            looked = part.attention.argmax(axis=1).tolist()
+            links += [(source_start + source, target_start + target) for target, source in enumerate(looked)]
             source_start += len(part.source_words)
             target_start += len(part.target_words) - (part.target_words[-1][-1] in UNSPACED_ENDS)
             source_start -= part.source_words[-1][-1] in UNSPACED_ENDS

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 from nmtkit.corpus.batches import cut_batches
 from nmtkit.decoding.ensemble import Ensemble
 from nmtkit.errors import NmtkitError
+from nmtkit.formats.arrays import Frames
 from nmtkit.hardware import Workers
 from nmtkit.interface import Predictor, padded
 from nmtkit.models.seq2seq import Seq2Seq
@@ -24,6 +25,7 @@ MAX_SCORES = {"cpu": 8_000_000, "cuda": 100_000_000}
 SHORT_SENTENCE = 32  # batches of longer sentences are made smaller in proportion
 MAX_TOKENS = 10_000
 
+Source = str | Frames
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -37,7 +39,16 @@ class Engine:
 
     @property
     def attends(self) -> bool:
-        return any(member.config.attention != "none" for member in self.members)
+        """Whether it can tell which source word a target word comes from."""
+        return any(member.aligns for member in self.members) and not self.codec.settings.source_features
+
+    def read(self, source: Source) -> Sentence:
+        """A source taken whole, and not cut into sentences."""
+        if isinstance(source, str):
+            sentence = self.copier.read(source)
+            check_length(source, len(sentence.ids))
+            return sentence
+        return Sentence(cast(list[int], self.codec.scaled(source)), {}, [], [])
 
     def encoder_input(self, sources: Sequence[Sentence]) -> Tensor:
         return padded([self.codec.in_encoder_order(source.ids) for source in sources], self.device)

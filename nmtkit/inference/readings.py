@@ -29,5 +29,5 @@ def read_pairs(engine: Engine, pairs: Sequence[tuple[Sentence, list[int]]]) -> I
         for row, (source, ids) in enumerate(zip(sources, targets, strict=True)):
             rows = codec.in_decoder_order(list(range(len(ids))))
             columns = codec.in_encoder_order(list(range(len(source.ids))))
-            attention = None if weights is None else weights[row].numpy()[rows][:, columns]
+            attention = None if weights is None or not engine.attends else weights[row].numpy()[rows][:, columns]
             yield Reading(log_probs[row, [*rows, len(ids)]].tolist(), attention)

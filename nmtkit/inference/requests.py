@@ -5,7 +5,7 @@ from itertools import count
 from typing import NamedTuple
 
 from nmtkit.errors import NmtkitError
-from nmtkit.inference.engine import Engine
+from nmtkit.inference.engine import Engine, Source
 from nmtkit.text.copying import Sentence
 from nmtkit.text.glossary import Glossary
 from nmtkit.text.sentences import read_line, split_sentences
@@ -24,10 +24,15 @@ class Request(NamedTuple):
 
 
 def requests_for(
-    engine: Engine, line: str, prefix: str, glossary: Glossary | None, seed: tuple[int, ...]
+    engine: Engine, line: Source, prefix: str, glossary: Glossary | None, seed: tuple[int, ...]
 ) -> list[Request]:
-    sentences = list(read_line(line, engine.codec, engine.copier))
-    starts = split_sentences(prefix, engine.codec.target.tokenizer) if prefix else []
+    if isinstance(line, str) and engine.codec.settings.task != "generate":
+        sentences = list(read_line(line, engine.codec, engine.copier))
+    else:
+        sentences = [sentence for sentence in [engine.read(line)] if len(sentence.ids)]
+    starts = (
+        split_sentences(prefix, engine.codec.target.tokenizer) if prefix and len(sentences) > 1 else [prefix.rstrip()]
+    )
     starts[len(sentences) - 1 :] = [" ".join(starts[len(sentences) - 1 :])]
     requests = []
     for number, sentence in enumerate(sentences):

@@ -68,7 +68,12 @@ class Searcher:
     def _copied(self, request: Request) -> list[Found]:
         """A sentence that is all spans and punctuation needs no model."""
         source, vocabulary = request.source, self.engine.codec.source.vocabulary
-        if request.prefix or request.terms or not source.is_all_spans(vocabulary):
+        if (
+            request.prefix
+            or request.terms
+            or self.engine.codec.settings.task == "generate"
+            or not source.is_all_spans(vocabulary)
+        ):
             return []
         tokens = [
             escape(source.spans[at]) if at in source.spans else vocabulary.tokens[index]
@@ -101,7 +106,8 @@ class Searcher:
 
     def _limit(self, request: Request, needed: int = 0) -> int:
         needed += len(request.prefix)
-        return max(needed, self.options.max_length or 2 * len(request.source.ids) + 10 + needed)
+        usual = self.engine.codec.settings.longest_output or 2 * len(request.source.ids) + 10
+        return max(needed, self.options.max_length or usual + needed)
 
     def _steer(self, batch: list[Request], sampling: Options | None) -> Steer | None:
         if not sampling and not any(request.prefix for request in batch):

@@ -6,17 +6,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from nmtkit.inference.engine import Engine, check_length
+from nmtkit.inference.engine import Engine, Source
 from nmtkit.text.copying import Sentence
 
 BATCH_SENTENCES = 128
 
 
-def sentence_vectors(engine: Engine, lines: Sequence[str]) -> NDArray[np.float32]:
+def sentence_vectors(engine: Engine, lines: Sequence[Source]) -> NDArray[np.float32]:
     """[lines, width]. An ensemble's members' vectors stand side by side."""
-    sources = [engine.copier.read(line) for line in lines]
-    for line, source in zip(lines, sources, strict=True):
-        check_length(line, len(source.ids))
+    sources = list(map(engine.read, lines))
 
     @torch.inference_mode()
     def embed_batch(batch: list[Sentence]) -> list[NDArray[np.float32]]:

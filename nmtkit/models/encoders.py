@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from nmtkit.config import ModelConfig
 from nmtkit.models.cells import CELLS, CellState
@@ -55,25 +56,57 @@ class ForwardEncoder(Stack):
 class BidirectionalEncoder(Stack):
     """Layers of two half-width cells, one in each direction."""
 
+    reads_at_once = 1  # states of the layer below
+
     def __init__(self, config: ModelConfig) -> None:
         width, layers, cell = config.source_width, config.encoder_layers, CELLS[config.encoder_cell]
         super().__init__(width, layers, config.encoder_residual, config.encoder_norm)
-        self.rightward = nn.ModuleList(cell(width, width // 2) for _ in range(layers))
-        self.leftward = nn.ModuleList(cell(width, width // 2) for _ in range(layers))
+        self.rightward = nn.ModuleList(cell(self.reads_at_once * width, width // 2) for _ in range(layers))
+        self.leftward = nn.ModuleList(cell(self.reads_at_once * width, width // 2) for _ in range(layers))
 
     def forward(self, embedded: Tensor, mask: Tensor) -> Encoded:
-        positions = torch.arange(mask.size(1), device=mask.device)
-        end = mask.sum(1, keepdim=True) - 1  # [B, 1]
-        backwards = torch.where(mask, end - positions, positions)  # each sentence reversed, its padding still last
         states, last = dropout(embedded), []
-        for depth, (rightward, leftward) in enumerate(zip(self.rightward, self.leftward, strict=True)):
-            from_left, state = rightward(states)
-            from_right, _ = leftward(reorder(states, backwards))
-            # The state has gone on through the padding, so the last outputs stand for all of it.
-            ends = torch.cat([reorder(from_left, end), reorder(from_right, end)], dim=2)[:, 0]
-            last.append([ends.clone() for _ in state])
-            states = self.join(depth, states, torch.cat([from_left, reorder(from_right, backwards)], dim=2))
+        for depth in range(len(self.rightward)):
+            outputs, state = self.both_ways(depth, states, mask)
+            states = self.join(depth, states, outputs)
+            last.append(state)
         return Encoded(states, states, mask, last)
+
+    def both_ways(self, depth: int, inputs: Tensor, mask: Tensor) -> tuple[Tensor, CellState]:
+        positions, end = torch.arange(mask.size(1), device=mask.device), mask.sum(1, keepdim=True) - 1  # [B, 1]
+        backwards = torch.where(mask, end - positions, positions)  # each sentence reversed, its padding still last
+        from_left, state = self.rightward[depth](inputs)
+        from_right, _ = self.leftward[depth](reorder(inputs, backwards))
+        # The state has gone on through the padding, so the last outputs stand for all of it.
+        ends = torch.cat([reorder(from_left, end), reorder(from_right, end)], dim=2)[:, 0]
+        return torch.cat([from_left, reorder(from_right, backwards)], dim=2), [ends.clone() for _ in state]
+
+
+class PyramidalEncoder(BidirectionalEncoder):
+    """Chan et al. 2016: each layer reads two neighbouring states at once, and so has half as many."""
+
+    reads_at_once = 2
+
+    def forward(self, embedded: Tensor, mask: Tensor) -> Encoded:
+        states, last = dropout(embedded), []
+        for depth in range(len(self.rightward)):
+            pairs = functional.pad(states * mask[..., None], (0, 0, 0, mask.size(1) % 2)).unflatten(1, (-1, 2))
+            mask = mask[:, ::2]
+            outputs, state = self.both_ways(depth, pairs.flatten(2), mask)
+            states = self.join(depth, pairs.mean(dim=2), outputs)
+            last.append(state)
+        return Encoded(states, states, mask, last)
+
+
+class NoEncoder(nn.Module):
+    """For a source that another network has encoded already."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+
+    def forward(self, embedded: Tensor, mask: Tensor) -> Encoded:
+        states = dropout(embedded)
+        return Encoded(states, states, mask, [[reorder(states, mask.sum(1, keepdim=True) - 1)[:, 0]]])
 
 
 def reorder(states: Tensor, positions: Tensor) -> Tensor:

@@ -6,17 +6,23 @@ from torch.nn import functional
 
 from nmtkit.config import ModelConfig
 from nmtkit.errors import NmtkitError
-from nmtkit.interface import Memory, State, Step
+from nmtkit.interface import Memory, State, Step, real_positions
 from nmtkit.models.attention import ATTENTIONS
 from nmtkit.models.bridge import Bridge, Source
 from nmtkit.models.cells import CELLS
 from nmtkit.models.convolutional import ConvolutionalDecoder, ConvolutionalEncoder
 from nmtkit.models.decoders import AttentiveDecoder, Decoded, PlainDecoder
-from nmtkit.models.encoders import BidirectionalEncoder, ForwardEncoder
+from nmtkit.models.encoders import BidirectionalEncoder, ForwardEncoder, NoEncoder, PyramidalEncoder
 from nmtkit.models.linear import lookup
-from nmtkit.text.vocabulary import PAD
+from nmtkit.text.codec import Codec
 
-ENCODERS = {"forward": ForwardEncoder, "bidirectional": BidirectionalEncoder, "convolutional": ConvolutionalEncoder}
+ENCODERS = {
+    "forward": ForwardEncoder,
+    "bidirectional": BidirectionalEncoder,
+    "pyramidal": PyramidalEncoder,
+    "convolutional": ConvolutionalEncoder,
+    "none": NoEncoder,
+}
 DECODERS: dict[str, type[PlainDecoder | AttentiveDecoder | ConvolutionalDecoder]] = {
     "plain": PlainDecoder,
     "attentive": AttentiveDecoder,
@@ -32,18 +38,30 @@ def check_parts(config: ModelConfig) -> None:
 
 
 class Seq2Seq(nn.Module):
-    def __init__(self, config: ModelConfig, source_size: int, target_size: int) -> None:
-        """The vocabulary tables are left empty: call `initialize`, or load weights."""
+    def __init__(self, config: ModelConfig, source_size: int, target_size: int, arrays: bool = False) -> None:
+        """With `arrays`, sources are vectors of `source_size`. Call `initialize`, or load weights."""
         super().__init__()
         check_parts(config)
         self.config = config
-        self.source_embeddings = nn.Parameter(torch.empty(source_size, config.source_width))
+        if arrays:
+            self.source_projection = nn.Linear(source_size, config.source_width)
+        else:
+            self.source_embeddings = nn.Parameter(torch.empty(source_size, config.source_width))
         self.target_embeddings = nn.Parameter(torch.empty(target_size, config.width))
         self.output_embeddings = None if config.tie_output else nn.Parameter(torch.empty(target_size, config.width))
         self.output_bias = nn.Parameter(torch.zeros(target_size))
         self.encoder = ENCODERS[config.encoder](config)
         self.bridge = Bridge(config)
         self.decoder = DECODERS[config.decoder](config)
+
+    @classmethod
+    def for_codec(cls, config: ModelConfig, codec: Codec) -> "Seq2Seq":
+        return cls(config, *codec.sizes, arrays=bool(codec.settings.source_features))
+
+    @property
+    def aligns(self) -> bool:
+        """Whether it has attention, with a weight for each of the source's own positions."""
+        return self.config.attention != "none" and self.config.encoder != "pyramidal"
 
     def initialize(self) -> None:
         for name, weight in self.named_parameters():
@@ -58,7 +76,13 @@ class Seq2Seq(nn.Module):
         return self.target_embeddings if self.output_embeddings is None else self.output_embeddings
 
     def start(self, source: Tensor) -> tuple[Memory, State]:
-        return self.decoder.start(self._read(source))
+        read = self._read(source)
+        memory, state = self.decoder.start(read)
+        if self.config.summary_to == "first_input":  # shown once, before the start token (Vinyals et al. 2015)
+            state = self.decoder(
+                self.bridge.summarize(read.encoded, self.config.summary)[:, None], memory, state, None
+            ).state
+        return memory, state
 
     def sentence_vectors(self, source: Tensor) -> Tensor:
         """[B, D]: the summary, or, where training never used one, the mean of the encoder's states."""
@@ -66,7 +90,13 @@ class Seq2Seq(nn.Module):
         return self.bridge.summarize(encoded, "mean" if self.config.summary_to == "none" else self.config.summary)
 
     def _read(self, source: Tensor) -> Source:
-        return self.bridge(self.encoder(lookup(source, self.source_embeddings), source != PAD))
+        arrays = source.is_floating_point()
+        vectors = (
+            self.source_projection(source.nan_to_num().to(self.output_bias.dtype))
+            if arrays
+            else lookup(source, self.source_embeddings)
+        )
+        return self.bridge(self.encoder(vectors, real_positions(source)))
 
     def decode(self, tokens: Tensor, memory: Memory, state: State, owners: Tensor | None = None) -> Decoded:
         """`advance` up to the output layer, which training computes together with its loss."""
@@ -78,4 +108,8 @@ class Seq2Seq(nn.Module):
 
     def advance(self, tokens: Tensor, memory: Memory, state: State, owners: Tensor | None = None) -> Step:
         features, state, attention = self.decode(tokens, memory, state, owners)
-        return Step(self.output_layer(features).log_softmax(dim=2, dtype=torch.float32), state, attention)
+        return Step(
+            self.output_layer(features).log_softmax(dim=2, dtype=torch.float32),
+            state,
+            attention if self.aligns else None,
+        )

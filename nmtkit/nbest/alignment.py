@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 MAX_UNCOVERED_SHARE, MAX_UNCOVERED_LINES = 0.1, 2  # a decoder may give up on a few sentences, the last ones too
 
 
-def check_id(row: Row, nbest: TextFile, file: TextFile, lines: int) -> None:
+def check_id(row: Row, nbest: TextFile, file: object, lines: int) -> None:
     if row.sentence >= lines:
         raise NmtkitError(
             f"{nbest}, line {row.line}: id {row.sentence} is past the end of {file}, which has {lines} lines "
@@ -20,7 +20,7 @@ def check_id(row: Row, nbest: TextFile, file: TextFile, lines: int) -> None:
         )
 
 
-def check_coverage(covered: int, nbest: TextFile, file: TextFile, lines: Sequence[str]) -> None:
+def check_coverage(covered: int, nbest: TextFile, file: object, lines: Sequence[str]) -> None:
     """`covered` is the list's greatest id plus one."""
     uncovered = sum(bool(line.strip()) for line in lines[covered:])
     fact = f"{file}, line {covered + 1}: {nbest} has no rows for this line or the rest of the {len(lines)}."

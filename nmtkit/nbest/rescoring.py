@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, count, islice, pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from nmtkit.errors import NmtkitError
-from nmtkit.files import TextFile, aligned_lines
+from nmtkit.files import FilePath, TextFile, aligned_lines
+from nmtkit.formats.arrays import ArrayFile, RowNumbers
 from nmtkit.nbest.alignment import check_coverage, check_id
 from nmtkit.nbest.rows import NEURAL_PREFIX, format_score, read_rows
 from nmtkit.text.codec import Codec, Side
@@ -15,16 +17,21 @@ from nmtkit.text.style import Style
 
 log = logging.getLogger(__name__)
 
-BLOCK_ROWS = 10_000
+BLOCK_ROWS, ARRAY_ROWS = 10_000, 500
 
-Score = Callable[[Sequence[str], Sequence[str]], list[float]]
+Score = Callable[[Sequence[Any], Sequence[str]], list[float]]
+Sources = TextFile | RowNumbers
 Item = TypeVar("Item")
 
 
 class Scorer:
     """A model's scores for sources and hypotheses, shown to it in its own style, as the first block reveals theirs."""
 
-    def __init__(self, score: Score, codec: Codec, *, swap: bool, as_is: bool) -> None:
+    def __init__(self, score: Score, codec: Codec, sources: Sources, *, swap: bool, as_is: bool) -> None:
+        if isinstance(sources, RowNumbers):
+            if swap:
+                raise NmtkitError("a model of arrays cannot score them given text. Leave out --swap.")
+            score = partial(_score_rows, score, sources.arrays)
         self._score, self._codec, self._swap, self._as_is = score, codec, swap, as_is
         self._restylers: list[Restyler] = []
 
@@ -43,7 +50,21 @@ class Scorer:
         return self._score(*map(_restyled, self._restylers, (read, scored)))
 
 
-def rescore_list(nbest: TextFile, source: TextFile, score: Score, name: str | None) -> Iterator[list[str]]:
+def open_sources(path: FilePath, encoding: str, codec: Codec) -> Sources:
+    width = codec.settings.source_features
+    return RowNumbers(ArrayFile(path, width)) if width else TextFile(path, encoding)
+
+
+def _score_rows(score: Score, arrays: ArrayFile, rows: Sequence[str], hypotheses: Sequence[str]) -> list[float]:
+    scores = []
+    for start in range(0, len(rows), ARRAY_ROWS):
+        some = rows[start : start + ARRAY_ROWS]
+        frames = {row: arrays[int(row)] for row in set(some)}
+        scores += score([frames[row] for row in some], hypotheses[start : start + ARRAY_ROWS])
+    return scores
+
+
+def rescore_list(nbest: TextFile, source: Sources, score: Score, name: str | None) -> Iterator[list[str]]:
     """Every row, in order, with one more feature. With no `name`, it takes the first of NMT0, NMT1... that is free."""
     sentences = [line for (line,) in aligned_lines(source)]
     covered = 0
@@ -61,7 +82,7 @@ def rescore_list(nbest: TextFile, source: TextFile, score: Score, name: str | No
         yield [row.with_feature(name, value) for row, value in zip(rows, scores, strict=True)]
 
 
-def score_pairs(source: TextFile, target: TextFile, score: Score) -> Iterator[list[str]]:
+def score_pairs(source: Sources, target: TextFile, score: Score) -> Iterator[list[str]]:
     for pairs in _blocks(aligned_lines(source, target)):
         yield [format_score(value) for value in score(*zip(*pairs, strict=True))]
 

@@ -6,6 +6,9 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from nmtkit.folders import reading, write_lines
 from nmtkit.text.bpe import Bpe
 from nmtkit.text.languages import UNSPACED
@@ -14,15 +17,18 @@ from nmtkit.text.style import Style
 from nmtkit.text.tokenizer import JOINER, Tokenizer, detokenize
 from nmtkit.text.vocabulary import Vocabulary
 
-CODEC_FILES = SETTINGS, CODES, SOURCE_VOCABULARY, TARGET_VOCABULARY, SEEN = (
+CODEC_FILES = SETTINGS, CODES, SOURCE_VOCABULARY, TARGET_VOCABULARY, SEEN, SCALING = (
     "text.json",
     "bpe.codes",
     "source.vocab",
     "target.vocab",
     "source.seen.npy",
+    "source.scaling.npy",
 )
 CACHED_WORDS = 1 << 17
 _STYLES = "source_style", "target_style"
+# These may differ between models that read and write the same tokens.
+_HABITS = "max_length", "split_sentences", "copy_names", "longest_output", "task", "context", *_STYLES
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,12 @@ class TextSettings:
     max_length: int = 200  # of a training sentence, in vocabulary tokens
     split_sentences: bool = True  # in translating
     copy_names: bool = False  # those that training never saw
+    task: str = "translate"  # or `generate`, whose output need not say what its source does, or `rebuild`
+    context: int = 0  # the lines before a target that its source holds
+    longest_output: int | None = None  # in tokens, where that does not follow from the source's length
+    characters: bool = False  # as the target's tokens
+    keep_spaces: bool = False
+    source_features: int | None = None  # the width of the vectors that stand for source text
     source_style: Style = field(default_factory=Style)  # as found in the training text
     target_style: Style = field(default_factory=Style)
 
@@ -47,8 +59,8 @@ class TextSettings:
 
     def tokenizers(self) -> tuple[Tokenizer, Tokenizer]:
         return (
-            Tokenizer(self.source_language, self.tokenized, self.lowercase),
-            Tokenizer(self.target_language, self.tokenized, self.lowercase),
+            Tokenizer(self.source_language, self.tokenized, self.lowercase, self.keep_spaces),
+            Tokenizer(self.target_language, self.tokenized, self.lowercase, self.keep_spaces),
         )
 
 
@@ -98,17 +110,29 @@ class Codec:
         source: Vocabulary,
         target: Vocabulary,
         seen: SeenTokens | None = None,
+        scaling: NDArray[np.floating] | None = None,
     ) -> None:
         self.settings = settings
         self.seen = seen
+        self.scaling = scaling  # [2, F]: the mean and the spread of each feature
         self.bpe = bpe
         source_tokenizer, target_tokenizer = settings.tokenizers()
         self.source = Side(source_tokenizer, bpe, source)
-        self.target = Side(target_tokenizer, bpe, target)
+        self.target = Side(target_tokenizer, Bpe([]) if settings.characters else bpe, target)
 
     @property
     def sizes(self) -> tuple[int, int]:
-        return len(self.source.vocabulary), len(self.target.vocabulary)
+        """Of the vocabularies. For arrays, the source's is their width."""
+        return self.settings.source_features or len(self.source.vocabulary), len(self.target.vocabulary)
+
+    @property
+    def takes_copy_lessons(self) -> bool:
+        """Whole words have unknown tokens enough, arrays have none, and an autoencoder would have nothing else."""
+        return bool(self.bpe) and not self.settings.source_features and self.settings.task != "rebuild"
+
+    def scaled(self, frames: NDArray[np.floating]) -> NDArray[np.floating]:
+        assert self.scaling is not None
+        return (frames - self.scaling[0]) / self.scaling[1]
 
     def in_encoder_order(self, source_ids: list[int]) -> list[int]:
         return source_ids[::-1] if self.settings.reverse_source else source_ids
@@ -123,16 +147,15 @@ class Codec:
             if getattr(self, name).vocabulary.tokens != getattr(other, name).vocabulary.tokens:
                 return f"{name} vocabularies"
         for name, value in asdict(self.settings).items():
-            if value != getattr(other.settings, name) and name not in (
-                "max_length",
-                "split_sentences",
-                "copy_names",
-                *_STYLES,
-            ):
+            if value != getattr(other.settings, name) and name not in _HABITS:
                 return f"{name} settings"
         if self.bpe and other.bpe and self.bpe.merges != other.bpe.merges:
             return "BPE codes"
-        return None
+        return (
+            None
+            if self.scaling is None or np.array_equal(self.scaling, np.asarray(other.scaling))
+            else "feature scales"
+        )
 
     def save(self, folder: Path) -> None:
         write_lines(folder / SETTINGS, [json.dumps(asdict(self.settings), indent=2)])
@@ -142,6 +165,8 @@ class Codec:
             self.bpe.save(folder / CODES)
         if self.seen:
             self.seen.save(folder / SEEN)
+        if self.scaling is not None:
+            np.save(folder / SCALING, self.scaling)
 
     @classmethod
     def load(cls, folder: Path) -> "Codec":
@@ -150,4 +175,7 @@ class Codec:
             settings = TextSettings(**stored | {name: Style(**stored[name]) for name in _STYLES})
         bpe = Bpe.load(folder / CODES) if settings.subwords else None
         source, target = (Vocabulary.load(folder / name) for name in (SOURCE_VOCABULARY, TARGET_VOCABULARY))
-        return cls(settings, bpe, source, target, SeenTokens.load(folder / SEEN) if settings.copy_names else None)
+        seen = SeenTokens.load(folder / SEEN) if settings.copy_names else None
+        with reading(folder / SCALING) as path:
+            scaling = np.load(path).reshape(2, settings.source_features) if settings.source_features else None
+        return cls(settings, bpe, source, target, seen, scaling)

@@ -31,7 +31,7 @@ _CLOSING = re.compile(rf"{JOINER}?\W+")
 class Sentence(NamedTuple):
     """A source sentence, in reading order."""
 
-    ids: list[int]
+    ids: list[int]  # or, for a model of arrays, their frames [S, F]
     spans: dict[int, str]  # by their places in `ids`
     words: list[str]  # as the user wrote them, between spaces
     word_of: list[int]  # for each id; a span of several words belongs to its first
@@ -95,7 +95,7 @@ class Copier:
                 tokens[place] = escape(source.spans[taken])
             elif attention is not None:  # a whole-word model lacks the word, and the source's is better than none
                 tokens[place] = escape(source.words[source.word_of[int(attention[place].argmax())]])
-        for left_out in unused:
+        for left_out in unused if self.codec.settings.task != "generate" else ():
             insert(tokens, source.spans[left_out], None if attention is None else attention[:, left_out], len(given))
         return tokens
 

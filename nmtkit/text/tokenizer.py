@@ -18,6 +18,10 @@ MAX_TOKEN_CHARACTERS = 100  # BPE takes time quadratic in a token's length
 # Two strings have a meaning of their own: ours, and subword-nmt's end of word. In users' text they are replaced
 # with characters that NFC always rewrites, and which therefore cannot be text themselves.
 _STAND_INS = {JOINER: "\u2329", "</w>": "\u232a"}
+# Indentation, where it is kept, is a word of two more such characters.
+_BLANKS = str.maketrans(" \t", "\u0387\u037e")
+_UNBLANKS = {stand_in: blank for blank, stand_in in _BLANKS.items()}
+_INDENTATION, _KEPT_BLANKS = re.compile(r"^[ \t]+|[ \t]{2,}|\t"), re.compile(" ?([\u0387\u037e][ \u0387\u037e]*)")
 _JOINT = re.compile(f" ?{JOINER}+ ?")
 
 # Moses treats these letters alike, but for abbreviations and "1990's". It knows only the straight apostrophe.
@@ -29,14 +33,20 @@ _CACHED_SHAPES = 1 << 16
 
 
 class Tokenizer:
-    def __init__(self, language: str | None, tokenized: bool = False, lowercase: bool = False) -> None:
+    def __init__(
+        self, language: str | None, tokenized: bool = False, lowercase: bool = False, keep_spaces: bool = False
+    ) -> None:
         self.language = language
         self.tokenized = tokenized
         self.lowercase = lowercase
+        self.keep_spaces = keep_spaces
         self._cuts = lru_cache(_CACHED_SHAPES)(self._moses_cuts)
 
     def words(self, line: str) -> list[str]:
-        return unicodedata.normalize("NFC", line.lower() if self.lowercase else line).split()
+        line = unicodedata.normalize("NFC", line.lower() if self.lowercase else line)
+        if self.keep_spaces:
+            line = _INDENTATION.sub(lambda blanks: f" {blanks[0].translate(_BLANKS)} ", line.rstrip())
+        return line.split()
 
     def tokens(self, word: str) -> list[str]:
         """The tokens of one word. They do not depend on its neighbours, so each distinct word is cut only once."""
@@ -44,7 +54,7 @@ class Tokenizer:
             return [word]
         pieces = [
             piece[start : start + MAX_TOKEN_CHARACTERS]
-            for piece in ([word] if self.tokenized else self._moses_pieces(word))
+            for piece in ([word] if self.tokenized or ord(word[0]) in _UNBLANKS else self._moses_pieces(word))
             for start in range(0, len(piece), MAX_TOKEN_CHARACTERS)
         ]
         tokens = [escape(piece) for piece in pieces]
@@ -87,7 +97,7 @@ def detokenize(tokens: Iterable[str]) -> str:
     text = _JOINT.sub("", " ".join(tokens))
     for literal, stand_in in _STAND_INS.items():
         text = text.replace(stand_in, literal)
-    return text
+    return _KEPT_BLANKS.sub(lambda blanks: blanks[1].replace(" ", "").translate(_UNBLANKS), text)
 
 
 def escape(piece: str) -> str:

@@ -179,7 +179,7 @@ class MemberTraining:
         path = self.run.folder.state_path(self.member)
         if not path.exists():
             if self.run.parent:
-                weights = self.run.parent.weights(self.member)
+                weights = self.run.parent.weights(self.member, self.learner.weights)
                 self.learner.restore(weights, list(weights))
             return Record()
         with reading(path, RuntimeError):

@@ -116,7 +116,7 @@ def _check_feasible(out: Path, setup: Setup, new: bool) -> Parent | None:
     """Find now whatever would end the run later."""
     config, codec = setup.config, setup.data.codec
     with torch.device("meta"):
-        network = Seq2Seq(config.model, *codec.sizes)
+        network = Seq2Seq.for_codec(config.model, codec)
     needs = needs_of(network, config, setup.hardware, setup.workers.count)
     check_memory(needs, setup.hardware, setup.workers.count)
     # A file is replaced only when its successor is whole, so for a moment there are two.

@@ -45,7 +45,7 @@ class Trainee:
         training, self._seed = config.training, [config.seed, member]
         with _seeding, torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(np.random.SeedSequence(self._seed).generate_state(1)[0]))
-            network = Seq2Seq(config.model, *data.codec.sizes)
+            network = Seq2Seq.for_codec(config.model, data.codec)
             network.initialize()
         size = training.softmax_sample
         sampler = VocabularySampler(data.target_counts, size) if size else None
@@ -63,7 +63,7 @@ class Trainee:
             self.learner.align()
         self._stream = self._stream or self.batches.from_step(number)
         pairs = [(data.source[row], data.target[row]) for row in next(self._stream).tolist()]
-        if lessons and data.codec.bpe:  # whole words have unknown tokens enough
+        if lessons and data.codec.takes_copy_lessons:
             pairs = with_copy_lessons(pairs, data.codec, lessons, [*self._seed, number, 0, 1])
         return self.learner.step(pairs, rates, [*self._seed, number]), sum(len(target) + 1 for _, target in pairs)
 

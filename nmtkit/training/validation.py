@@ -1,8 +1,9 @@
 """Loss and BLEU on the validation text, by the code that `translate` and `score` run."""
 
 import time
+from collections.abc import Sequence
 
-from nmtkit.inference.engine import check_length
+from nmtkit.inference.engine import Source, check_length
 from nmtkit.metrics import Measure
 from nmtkit.text.codec import Codec
 from nmtkit.translator import Translator
@@ -11,12 +12,12 @@ CAUTION = 6  # a poor model rambles to the length limit, and can take several ti
 
 
 class Validator:
-    def __init__(self, codec: Codec, pairs: list[tuple[str, ...]]) -> None:
+    def __init__(self, codec: Codec, pairs: Sequence[tuple[Source, str]]) -> None:
         self.settings = codec.settings
         self.pairs = pairs
         self.lengths = [len(codec.target.encode(target)) + 1 for _, target in pairs]
-        for (source, _), length in zip(pairs, self.lengths, strict=True):  # now, and not when the run is over
-            check_length(source, max(length, len(codec.source.encode(source))))
+        for (source, target), length in zip(pairs, self.lengths, strict=True):  # now, and not when the run is over
+            check_length(target, max(length, len(codec.source.encode(source)) if isinstance(source, str) else 0))
 
     def measure(
         self, translator: Translator, allowed_seconds: float, expected_seconds: float

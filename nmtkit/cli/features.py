@@ -1,0 +1,67 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from nmtkit.cli.options import hardware_options, text_options
+from nmtkit.cli.streams import log
+from nmtkit.errors import NmtkitError
+
+EXAMPLE = """\b
+Example:
+  ls photos/*.jpg | nmtkit features --out images.npy
+  ls clips/*.wav | nmtkit features --out speech.npz
+"""
+
+
+@click.command(epilog=EXAMPLE)
+@click.argument("file", default="-", metavar="[LIST]")
+@click.option("--out", type=Path, required=True, metavar="FILE", help="A .npy for pictures, an .npz for recordings.")
+@click.option(
+    "--network", default="microsoft/resnet-50", help="For pictures: a folder, or a name on the Hugging Face hub."
+)
+@click.option("--force", is_flag=True, help="Replace an existing file.")
+@hardware_options("fp32", "bf16")
+@text_options
+def features(
+    file: str, out: Path, network: str, force: bool, device: str, threads: int | None, precision: str, encoding: str
+) -> None:
+    """Turn the pictures or recordings in LIST, a path on each line, into arrays that serve as sources."""
+    from joblib import cpu_count
+
+    from nmtkit.cli.progress import showing_progress
+    from nmtkit.features.paths import SOUND_SUFFIXES, read_paths
+    from nmtkit.files import TextFile
+    from nmtkit.folders import check_apart, check_new
+
+    check_new(out, force)
+    listed = read_paths(TextFile(file, encoding))
+    check_apart(out, [file, *{each.path for each in listed}])
+    sounds = listed[0].path.suffix.lower() in SOUND_SUFFIXES
+    if out.suffix.lower() != (suffix := ".npz" if sounds else ".npy"):
+        raise click.UsageError(f"for {'recordings' if sounds else 'pictures'}, --out must end in {suffix}.")
+    with showing_progress() as show:
+
+        def progress(done: int) -> None:
+            show(f"{done:,} of {len(listed):,} lines", done / len(listed))
+
+        if sounds:
+            with _needing("audio"):
+                from nmtkit.features.audio import write_frames
+            write_frames(listed, out, threads or cpu_count(), progress)
+        else:
+            with _needing("images"):
+                from nmtkit.features.images import write_vectors
+            from nmtkit.hardware import Hardware
+
+            write_vectors(listed, out, network, Hardware.choose(device, threads, precision), progress)
+    log.info(f"wrote {len(listed)} sources to {out}; next: nmtkit preprocess --train {out} TEXT, or translate {out}")
+
+
+@contextmanager
+def _needing(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise NmtkitError(f"this needs {error.name}: pip install 'nmtkit[{extra}]'.") from None

@@ -1,0 +1,33 @@
+"""Preparing arrays as sources. The text pipeline sees a placeholder for each, whose place the array then takes."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, compress, islice
+
+import numpy as np
+
+from nmtkit.corpus.cleaning import Mask
+from nmtkit.corpus.sequences import Sequences
+from nmtkit.formats.arrays import ArrayFile, Frames
+
+SAMPLE_SOURCES = 2000
+CHUNK_SOURCES = 200
+
+
+def scaling_of(files: Sequence[ArrayFile]) -> Frames:
+    """[2, F]: each feature's mean and spread, in a sample. Features come in any units, and a network wants about 1."""
+    stride = 1 + sum(map(len, files)) // SAMPLE_SOURCES
+    sources = (file[row] for file in files for row in range(0, len(file), stride))
+    sample = np.concatenate([frames[:: 1 + len(frames) // 20] for frames in sources], dtype=np.float64)
+    spreads = sample.std(axis=0)
+    # A feature that hardly varies in the sample is not blown up.
+    return np.stack([sample.mean(axis=0), np.maximum(spreads, spreads.mean() / 10 or 1)]).astype(np.float32)
+
+
+def selected(files: Sequence[ArrayFile], mask: Mask) -> Iterator[Frames]:
+    places = ((file, row) for file in files for row in range(len(file)))
+    return (file[row] for file, row in compress(places, mask))
+
+
+def in_chunks(sources: Iterator[Frames]) -> Iterator[Sequences]:
+    for first in sources:
+        yield Sequences.of_frames(list(chain([first], islice(sources, CHUNK_SOURCES - 1))))

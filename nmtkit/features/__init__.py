@@ -1,0 +1,1 @@
+"""Pictures and sounds as arrays, which stand wherever source lines would."""

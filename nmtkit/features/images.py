@@ -1,0 +1,80 @@
+"""A pretrained network's vector for each picture."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from nmtkit.corpus.arrays import writing_array
+from nmtkit.errors import NmtkitError
+from nmtkit.features.paths import Listed
+from nmtkit.hardware import Hardware, Workers
+
+BATCH_PICTURES = {"cpu": 4, "cuda": 64}
+BATCHES_AT_ONCE = 16
+DECODED_SIZE = 512, 512  # a JPEG is decoded no larger than it takes to cover this
+MAX_ASPECT = 20
+
+
+class ImageEncoder:
+    def __init__(self, name: str, hardware: Hardware) -> None:
+        """`name` is a folder, or a model on the Hugging Face hub. Neither its own code nor a pickle is ever loaded."""
+        transformers.logging.set_verbosity_error()  # it would list the classifier's weights, which we leave out
+        transformers.logging.disable_progress_bar()
+        try:
+            self.processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+            network = transformers.AutoModel.from_pretrained(name, trust_remote_code=False, use_safetensors=True)
+        except (OSError, ValueError) as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise NmtkitError(f"cannot load the network {name} ({reason}). Give --network a local folder.") from None
+        self.hardware = hardware
+        self.network = network.eval().to(hardware.device, hardware.dtype, memory_format=torch.channels_last)
+
+    @torch.inference_mode()
+    def __call__(self, batch: Sequence[Listed]) -> NDArray[np.float32]:
+        """[pictures, F]."""
+        pixels = self.processor([open_picture(each) for each in batch], return_tensors="pt").pixel_values
+        pixels = pixels.to(self.hardware.device, self.hardware.dtype, memory_format=torch.channels_last)
+        return self.network(pixels).pooler_output.flatten(1).float().cpu().numpy()
+
+
+def open_picture(listed: Listed) -> Image.Image:
+    """As a viewer shows it: upright, in RGB, and on white where it is transparent."""
+    try:
+        with Image.open(listed.path) as file:
+            file.draft("RGB", DECODED_SIZE)
+            picture = ImageOps.exif_transpose(file)
+            if max(picture.size) > MAX_ASPECT * min(picture.size):  # scaled up by its short side, it would be huge
+                picture = ImageOps.fit(picture, (min(picture.size), min(picture.size)))
+            if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+                picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+            return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA")).convert(
+                "RGB"
+            )
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise listed.unreadable("a picture", error) from None
+
+
+def write_vectors(
+    listed: Sequence[Listed], out: Path, network: str, hardware: Hardware, progress: Callable[[int], None]
+) -> None:
+    """A picture is computed once, and its vector kept only until its last line."""
+    encoder, workers, size = ImageEncoder(network, hardware), Workers(hardware), BATCH_PICTURES[hardware.device.type]
+    paths = [each.path.resolve() for each in listed]
+    last_rows = {path: row for row, path in enumerate(paths)}
+    vectors: dict[Path, NDArray[np.float32]] = {}
+    step = size * BATCHES_AT_ONCE * workers.count
+    with writing_array(out, np.float32) as append:
+        for start in range(0, len(listed), step):
+            rows = range(start, min(start + step, len(listed)))
+            new = {paths[row]: listed[row] for row in reversed(rows) if paths[row] not in vectors}
+            pictures = list(new.values())
+            batches = workers.map(encoder, (pictures[at : at + size] for at in range(0, len(new), size)))
+            vectors |= zip(new, (vector for batch in batches for vector in batch), strict=True)
+            append(np.stack([vectors[paths[row]] for row in rows]))
+            vectors = {path: vector for path, vector in vectors.items() if last_rows[path] > rows[-1]}
+            progress(rows.stop)

@@ -1,0 +1,115 @@
+"""Text tasks other than translation, and their metrics."""
+
+import json
+import random
+import subprocess
+import unicodedata
+from functools import cache
+
+import pytest
+import safetensors.torch
+from conftest import DATA, as_text, lines_of, run, sample, sample_files, train_here, write
+from hypothesis import given
+from hypothesis import strategies as st
+from test_text import side_for
+
+import nmtkit
+from nmtkit.corpus.prepared import PreparedData
+from nmtkit.text.tokenizer import Tokenizer
+
+ENGLISH = sample("train.en")
+WORDS = st.lists(st.sampled_from("abcd"), max_size=7).map(tuple)
+
+
+@given(WORDS, WORDS.filter(len))
+def test_wer_and_rouge_follow_their_definitions(said, wanted):
+    @cache
+    def edits(a, b):
+        return (
+            min(edits(a[1:], b[1:]) + (a[0] != b[0]), edits(a[1:], b) + 1, edits(a, b[1:]) + 1)
+            if a and b
+            else len(a + b)
+        )
+
+    @cache
+    def common(a, b):
+        return (
+            0
+            if not (a and b)
+            else 1 + common(a[1:], b[1:])
+            if a[0] == b[0]
+            else max(common(a[1:], b), common(a, b[1:]))
+        )
+
+    wer, rouge = (nmtkit.score([" ".join(said)], [" ".join(wanted)], metric=name) for name in ("wer", "rouge"))
+    shared = sum(min(said.count(word), wanted.count(word)) for word in "abcd")
+    assert wer.score == pytest.approx(100 * edits(said, wanted) / len(wanted))
+    assert rouge.score == pytest.approx(200 * common(said, wanted) / len(said + wanted))
+    assert rouge.details["ROUGE-1"] == pytest.approx(200 * shared / len(said + wanted))
+
+
+def test_rouge_takes_the_best_reference_and_wer_the_whole_corpus(tmp_path):
+    first, second = (
+        write(tmp_path / "a", ["police killed the gunman", "a b c d e f"]),
+        write(tmp_path / "b", ["x", "y"]),
+    )
+    said = write(tmp_path / "said", ["Police kill the gunman.", "a b c d e f"])
+    rouge = json.loads(run("score", "--ref", second, "--ref", first, "--metric", "rouge", "--json", said).stdout)
+    assert [rouge["ROUGE-1"], rouge["ROUGE-2"], rouge["score"]] == pytest.approx([87.5, 200 / 3, 87.5])
+    lines = lines_of(run("score", "--ref", first, "--metric", "wer", said, first).stdout)
+    assert [line.split(" = ")[1].split()[0] for line in lines] == ["30.00", "0.00"]
+
+
+@given(st.text(" \tab(:\u0387\u037e￭"))
+def test_kept_spaces_return(line):
+    side = side_for(Tokenizer("en", keep_spaces=True), [line] * 5, merges=5)
+    assert side.decode(side.encode(line)) == unicodedata.normalize("NFC", line).rstrip()
+
+
+def test_a_model_of_code_goes_on_with_its_indentation(tmp_path):
+    functions = [[f"def {name}(x):", "    if x:", f"\t\treturn {name}  # yes", ""] for name in ("add", "mul", "sub")]
+    text = write(tmp_path / "code", [line for function in functions for line in function])
+    run("preprocess", "--train-text", text, "--valid-text", text, "--context", 2, "--keep-spaces", cwd=tmp_path)
+    assert len(PreparedData.load(tmp_path / "prepared").source) == 6
+    train_here(tmp_path / "prepared", tmp_path / "model", "budget.steps=120", "model.width=32", "training.dropout=0")
+    said = run("chat", "--lines", 2, stdin="def mul(x):\n\ndef sub(x):\n", cwd=tmp_path).stdout
+    assert lines_of(said) == [*functions[1][1:], *functions[2][1:3]]
+
+
+def test_a_long_source_is_kept_and_read_whole(tmp_path):
+    articles, summaries = [" ".join(ENGLISH[n : n + 40]) for n in range(12)], ["Dogs."] * 12
+    files = write(tmp_path / "a.en", articles), write(tmp_path / "s.en", summaries)
+    report = nmtkit.prepare(files, out=tmp_path / "prepared", task="generate")
+    assert (report.kept + report.held_out, report.warnings) == (12, [])
+    train_here(tmp_path / "prepared", tmp_path / "model", "budget.steps=40", "training.batch_size=256")
+    assert nmtkit.load(tmp_path / "model").translate([f"{articles[0]} Привет.", "Привет"]) == ["Dogs."] * 2
+
+
+def test_an_autoencoder_rebuilds_and_its_encoder_starts_a_translator(tmp_path):
+    chance = random.Random(0)
+    lines = [" ".join(chance.choices(["the", "dog", "cat", "red", "book"], k=3)) for _ in range(500)]
+    run("preprocess", "--train-text", write(tmp_path / "text.en", lines), "--out", tmp_path / "text")
+    train_here(tmp_path / "text", tmp_path / "auto", "budget.steps=150", "model.width=32", preset="autoencoder")
+    held_out = [source for source, _ in PreparedData.load(tmp_path / "text").validation]
+    parent = nmtkit.load(tmp_path / "auto")
+    assert parent.translate(held_out) == held_out
+
+    nmtkit.prepare(sample_files("valid"), like=tmp_path / "auto", out=tmp_path / "prepared")
+    still = "training.learning_rate=1e-12", "training.muon_learning_rate=1e-12", "budget.steps=1"
+    train_here(tmp_path / "prepared", tmp_path / "model", *still, init_from=tmp_path / "auto")
+    old, new = (safetensors.torch.load_file(tmp_path / name / "member-1.safetensors") for name in ("auto", "model"))
+    rows = [each.codec.source.vocabulary.ids["the"] for each in (parent, nmtkit.load(tmp_path / "model"))]
+    assert new["source_embeddings"][rows[1]].allclose(old["source_embeddings"][rows[0]])
+    assert [name for name in old if name in new and old[name].equal(new[name])] == [
+        name for name in old if name.startswith("encoder.")
+    ]
+
+
+def test_the_summaries_recipe_runs(tmp_path):
+    rows = [{"dialogue": "\n".join(ENGLISH[n : n + 5]), "summary": ENGLISH[n]} for n in range(0, 100, 5)]
+    data = tmp_path / "data.jsonl"
+    data.write_text(as_text(map(json.dumps, rows)))
+    command = ["env", f"RUN_DIR={tmp_path}", DATA.parent / "scripts/summaries", data, data, "--steps", "2"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "= 100.00" in next(line for line in lines_of(done.stdout) if line.startswith("first1"))
