@@ -93,7 +93,7 @@ class Translator:
     def check_attends(self) -> None:
         if not self.engine.attends:
             raise NmtkitError(
-                "this model has no attention over source words, so it aligns no words. Use one that has, such as the default."
+                "this model has no attention over source words, so it aligns none. Use the default preset."
             )
 
     def _sources(self, lines: Iterable[Source]) -> list[Source]:

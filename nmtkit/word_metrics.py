@@ -46,7 +46,7 @@ class _WordMetric(Metric):
 
 
 class Wer(_WordMetric):
-    """Substitutions, deletions and insertions for each 100 reference words. Of several references, the nearest counts."""
+    """Substitutions, deletions and insertions for each 100 reference words. The nearest reference counts."""
 
     def _compute_segment_statistics(self, hypothesis: str, ref_kwargs: dict[str, Any]) -> list[float]:
         references = (reference.split() for reference in ref_kwargs["references"])

@@ -13,15 +13,7 @@ Example:
   nmtkit preprocess --train train.en train.fr --valid val.en val.fr
   nmtkit preprocess --train-bitext memory.tmx --langs en fr
 """
-FIXED_BY_LIKE: tuple[str, ...] = (
-    "bpe_merges",
-    "vocab_size",
-    "reverse_source",
-    "reverse_target",
-    "tokenized",
-    "lowercase",
-)
-FIXED_BY_LIKE += "task", "context", "characters", "keep_spaces"
+FREE_WITH_LIKE = {"like", "langs", "max_length", "max_ratio", "keep_duplicates", "seed"}
 
 
 @click.command(epilog=EXAMPLE)
@@ -109,23 +101,19 @@ def preprocess(
     from nmtkit.cli.progress import showing_progress
 
     given = {name for name in recipe if invocation.get_parameter_source(name) != ParameterSource.DEFAULT}
-    mistakes = {
-        "Give the training text, with --train, --train-bitext or --train-text.": not (
-            train or train_bitext or train_text
-        ),
-        "--train-text goes with --valid-text, and with no parallel text.": (
-            (train_text or valid_text) and (train or train_bitext or valid or valid_bitext)
-        ),
-        "Give --valid or --valid-bitext, not both.": valid and valid_bitext,
-        "--columns is for --train-bitext and --valid-bitext.": columns and not (train_bitext or valid_bitext),
-        "--vocab-size caps whole words, so it needs --bpe-merges 0.": "vocab_size" in given
-        and recipe["bpe_merges"] != 0,
-        "--like fixes the vocabularies and how text is read. Leave out the options for those.": (
-            recipe["like"] and given & {*FIXED_BY_LIKE}
-        ),
-    }
-    for message in filter(mistakes.get, mistakes):
-        raise click.UsageError(message)
+    parallel = train or train_bitext
+    if not (parallel or train_text):
+        raise click.UsageError("Give the training text, with --train, --train-bitext or --train-text.")
+    if (train_text or valid_text) and (parallel or valid or valid_bitext):
+        raise click.UsageError("--train-text goes with --valid-text, and with no parallel text.")
+    if valid and valid_bitext:
+        raise click.UsageError("Give --valid or --valid-bitext, not both.")
+    if columns and not (train_bitext or valid_bitext):
+        raise click.UsageError("--columns is for --train-bitext and --valid-bitext.")
+    if "vocab_size" in given and recipe["bpe_merges"] != 0:
+        raise click.UsageError("--vocab-size caps whole words, so it needs --bpe-merges 0.")
+    if recipe["like"] and (fixed := given - FREE_WITH_LIKE):
+        raise click.UsageError(f"--like fixes how text is read, so leave out --{min(fixed).replace('_', '-')}.")
     with showing_progress() as show:
         report = nmtkit.prepare(
             *train,

@@ -142,7 +142,10 @@ def _losses(selection: Selection) -> Iterator[str]:
     faulty = {reason: count for reason, count in selection.dropped.items() if reason != "duplicate" and count}
     if sum(faulty.values()) > len(selection.keep) / 10:
         reasons = ", ".join(f"{count} {reason}" for reason, count in faulty.items())
-        yield f"over a tenth of the pairs were dropped ({reasons}). Check the alignment; for summaries, give --task generate."
+        yield (
+            f"over a tenth of the pairs were dropped ({reasons}). "
+            "Check that the files are aligned; for summaries or dialogue, give --task generate."
+        )
 
 
 def _unknown_rate(side: Side, lines: Sequence[str]) -> float:

@@ -112,7 +112,10 @@ class Beams:
         Allowing for all the tokens up to the limit would be exact, and slow. Allowing for none favours short
         translations. So the allowance grows with the beam, from none for greedy search.
         """
-        nbest, scale = self.search.nbest, self.search.normalised(1, self.length + min(self.search.beam - 1, MAX_ALLOWANCE))
+        nbest, scale = (
+            self.search.nbest,
+            self.search.normalised(1, self.length + min(self.search.beam - 1, MAX_ALLOWANCE)),
+        )
         lists = (self.finished[sentence] for sentence in self.active)
         return [found[nbest - 1].score / scale if len(found) >= nbest else -math.inf for found in lists]
 

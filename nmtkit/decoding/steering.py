@@ -26,7 +26,9 @@ class Steer:
             return forced
 
         def draw(rows: Tensor) -> Tensor:
-            return log_probs.new_tensor([self.generators[each].random(dtype=np.float32) for each in sentences[rows].tolist()])
+            return log_probs.new_tensor(
+                [self.generators[each].random(dtype=np.float32) for each in sentences[rows].tolist()]
+            )
 
         return forced.where(forced >= 0, sample(log_probs, draw, self.sampling))
 
