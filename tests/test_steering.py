@@ -109,6 +109,12 @@ def test_every_term_appears_and_other_lines_stay(translator, options):
         assert targets or text == free
 
 
+def test_an_unlikely_term_does_not_pad_the_translation(translator):
+    lines = [line for line in sample("test.en") if " dog" in line or " cat" in line]
+    free, forced = (translator.translate(lines, terms=terms) for terms in (None, {"dog": "toutou", "cat": "minou"}))
+    assert sum(len(text.split()) for text in forced) < sum(len(text.split()) + 2 for text in free)
+
+
 def test_a_glossary_file_serves_lists_too(model, tmp_path):
     glossary = write(tmp_path / "terms.tsv", ["French\tEnglish", "toutou\tdog", "", "minou\tcat"])
     arguments = "translate", "--model", model, "--terms", glossary

@@ -92,10 +92,11 @@ def _doubts(texts: Sequence[tuple[str, Sequence[str]]], as_raw: bool, as_spaced:
                 f"{decomposed} lines of {name} are not in Unicode's NFC. sacreBLEU takes a decomposed accent and a "
                 "composed one as different, so convert the file if the others are NFC."
             )
-        if as_raw and Style.of_text(lines).tokenized:
-            yield f"{name} seems tokenised, but is scored as raw text. Detokenise it, or give --tokenized if all are."
         if 10 * sum("@@ " in line for line in lines) > len(lines):
             yield f"{name} seems to be in BPE subwords. Join them before scoring."
+    if as_raw and (names := [name for name, lines in texts if Style.of_text(lines).tokenized]):
+        remedy = "Give --tokenized." if len(names) == len(texts) else "Detokenise it."
+        yield f"{names[0]} seems tokenised, but is scored as raw text. {remedy}"
     name, sample = texts[-1][0], "".join(texts[-1][1][:100])
     if as_raw and as_spaced and 2 * len(UNSPACED.findall(sample)) > len(sample):
         yield f"{name} has no spaces between its words. Give --lang zh or --lang ja, or use --metric chrf."

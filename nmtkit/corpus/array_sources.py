@@ -1,12 +1,13 @@
 """Preparing arrays as sources. The text pipeline sees a placeholder for each, whose place the array then takes."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from itertools import chain, compress, islice
 
 import numpy as np
 
 from nmtkit.corpus.cleaning import Mask
-from nmtkit.corpus.sequences import Sequences
+from nmtkit.corpus.sequences import Integers, Sequences
 from nmtkit.formats.arrays import ArrayFile, Frames
 
 SAMPLE_SOURCES = 2000
@@ -31,3 +32,8 @@ def selected(files: Sequence[ArrayFile], mask: Mask) -> Iterator[Frames]:
 def in_chunks(sources: Iterator[Frames]) -> Iterator[Sequences]:
     for first in sources:
         yield Sequences.of_frames(list(chain([first], islice(sources, CHUNK_SOURCES - 1))))
+
+
+def groups_of(files: Sequence[ArrayFile]) -> Integers:
+    """A number that like sources share, as a picture's captions do."""
+    return np.array([zlib.crc32(frames.tobytes()) for file in files for frames in file])

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from nmtkit.corpus.array_sources import in_chunks, scaling_of, selected
+from nmtkit.corpus.array_sources import groups_of, in_chunks, scaling_of, selected
 from nmtkit.corpus.cleaning import Mask
 from nmtkit.corpus.learning import extended_codec, learn_merges, new_codec, segmenters
 from nmtkit.corpus.prepared import PREPARED, finish_prepared, replace_sources, save_training
@@ -65,9 +65,9 @@ def preprocess(
         spool = Spool.of(chain.from_iterable(each.pairs for each in train), tokenizers, Path(scratch), cores, progress)
         bpe = like.bpe if like else learn_merges(spool, settings, recipe.bpe_merges)
         segments = segmenters(bpe, settings, like)
-        selection = Selection.of(
-            spool, segments, recipe, settings, [tokenizers[0].words(line) for line, _ in validation]
-        )
+        valid_words = [tokenizers[0].words(line) for line, _ in validation]
+        groups = groups_of(arrays) if arrays and not valid else None
+        selection = Selection.of(spool, segments, recipe, settings, valid_words, groups)
         if not selection.keep.any():
             reasons = ", ".join(f"{count} {reason}" for reason, count in selection.dropped.items())
             raise NmtkitError(

@@ -37,8 +37,10 @@ class Selection:
         recipe: Recipe,
         settings: TextSettings,
         validation: Sequence[Sequence[str]],
+        groups: Integers | None,
     ) -> "Selection":
-        """`validation` has the words of each validation source. With none, some pairs are held out."""
+        """`validation` has the words of each validation source. With none, some pairs are held out, and with each
+        the others of its group, if that leaves enough."""
 
         def measure(block: Block) -> Integers:
             sides = (side.split(segment) for side, segment in zip(block.sides, segments, strict=True))
@@ -59,6 +61,8 @@ class Selection:
         if not validation:
             size = min(MAX_HELD_OUT, max(1, round(HELD_OUT_SHARE * len(rows))))
             held_out[np.random.default_rng(recipe.seed).permutation(rows)[:size]] = True
+            if groups is not None and (together := keep & np.isin(groups, groups[held_out])).sum() <= len(rows) / 4:
+                held_out = together
         return cls(lengths, keep & ~held_out, held_out, dropped, int(leaks.sum()))
 
 

@@ -21,6 +21,7 @@ from nmtkit.text.vocabulary import UNKNOWN
 
 MAX_WIDENINGS = 3
 MIN_CONSTRAINED_BEAM = 5
+CONSTRAINED_SHARE = 0.4  # of the length penalty: with all of it, padding would pay, by spreading a term's cost thin
 SURPLUS = 0.3  # of a long n-best list is searched for as well, since different subwords can spell the same text
 
 
@@ -99,7 +100,11 @@ class Searcher:
         limits = [
             self._limit(each, sum(map(len, wanted)) + SPARE_TOKENS) for each, wanted in zip(batch, phrases, strict=True)
         ]
-        search = replace(search, beam=max(search.beam, MIN_CONSTRAINED_BEAM))
+        search = replace(
+            search,
+            beam=max(search.beam, MIN_CONSTRAINED_BEAM),
+            length_penalty=CONSTRAINED_SHARE * search.length_penalty,
+        )
         constraints = Constraints(phrases, self.engine.codec.target.unfinished_ids)
         found = constrained_search(self.engine.model, source, limits, search, self._steer(batch, None), constraints)
         return self._as_text(batch, found)
