@@ -2,6 +2,8 @@
 
 import json
 import os
+import secrets
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -37,8 +39,7 @@ class Ranks:
             torch.cuda.set_device(device)
         with _contact():
             store, rank, count = next(distributed.rendezvous("env://", timeout=GATHERING))
-            # torchrun's store outlives a restart, with the addresses of the processes that died.
-            store = distributed.PrefixStore(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"), store)
+            store = distributed.PrefixStore(_attempt(store, rank, count), store)
             backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
             distributed.init_process_group(backend, store=store, rank=rank, world_size=count, timeout=PATIENCE)
         yield cls(rank, count)
@@ -64,6 +65,28 @@ class Ranks:
         content = torch.frombuffer(bytearray(json.dumps(message).encode().ljust(MESSAGE_BYTES)), dtype=torch.uint8)
         self.copy_leaders([content])
         return json.loads(content.numpy().tobytes())
+
+
+def _attempt(store: distributed.Store, rank: int, count: int) -> str:
+    """A name that this attempt's ranks agree on, and no earlier attempt has used.
+
+    torchrun's store outlives a restart, with the addresses of the processes that died, and hosts may differ in their
+    counts of restarts. So each rank calls out a new word, until the leader's answer to that very word arrives.
+    """
+    word = secrets.token_hex(8)
+    if rank:
+        store.set(f"calling/{rank}", word)
+        name = store.get(f"answer/{word}").decode()
+        store.set(f"heard/{name}/{rank}", "")
+        return name
+    deadline = time.monotonic() + GATHERING.total_seconds()
+    for other in range(1, count):
+        while not store.check([f"heard/{word}/{other}"]):
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"rank {other} has not started")
+            store.set(f"answer/{store.get(f'calling/{other}').decode()}", word)
+            time.sleep(0.02)
+    return word
 
 
 @contextmanager
