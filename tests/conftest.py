@@ -19,6 +19,9 @@ STORED = Path(__file__).parent / "stored"
 COMMAND = [sys.executable, "-m", "nmtkit"]
 SMALL = ["--set", "model.width=64", "--set", "training.batch_size=512", "--set", "training.validations=2"]
 EXACT = ["--precision", "fp32", "--device", "cpu"]
+in_the_checkouts_venv = pytest.mark.skipif(
+    Path(sys.prefix).resolve() != (DATA.parent / ".venv").resolve(), reason="a recipe would install one"
+)
 
 settings.register_profile("quick", max_examples=100, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

@@ -124,7 +124,7 @@ LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
         (as_text(sample("train.en", 30)), {}, "no columns"),
         ("a b,c d\n" * 5 + "a, b,c d\n", {}, "line 6: 3 cells, where others have 2"),
         ("a b\tc d\n" * 5 + "a\tb\tc\n", {}, "line 6: 3 cells.*--columns"),
-        ('a,b\n"c,d\ne,f\n', {}, "line 2: unexpected end"),
+        ('a,b\na,c\n"c,d\ne,f\n', {}, "line 3: unexpected end"),
         ("a,b;c\nd,e;f\n", {}, "semicolons and commas"),
         ("en\tfr\tde\na\tb\tc\n", {}, "which of 'en', 'fr', 'de'"),
         (SAVED_AS["tmx"], {"languages": ["en", "de"]}, "which of 'en-gb', 'fr'"),

@@ -41,7 +41,9 @@ def test_it_learns_to_tell_sources_apart(config):
     learner = Learner(model, settings().training, FP32, Workers(FP32))
     for step in range(80):
         learner.step(list(zip(SOURCES, TARGETS, strict=True)), Rates(2 * min(step / 10, 1.2 - step / 70)), [step])
-    assert [found[0].tokens for found in beam_search(model, padded(SOURCES, CPU), [8] * 3, Search(1))] == TARGETS
+    table = torch.stack([scores(model, [source] * 3, TARGETS) for source in SOURCES])  # [sources, targets]
+    assert table.argmax(dim=0).tolist() == table.argmax(dim=1).tolist() == [0, 1, 2]
+    assert table.trace() > -15  # by chance, it would be -32
 
 
 @every_network

@@ -8,7 +8,7 @@ from functools import cache
 
 import pytest
 import safetensors.torch
-from conftest import DATA, as_text, lines_of, run, sample, sample_files, train_here, write
+from conftest import DATA, as_text, in_the_checkouts_venv, lines_of, run, sample, sample_files, train_here, write
 from hypothesis import given
 from hypothesis import strategies as st
 from test_text import side_for
@@ -105,6 +105,7 @@ def test_an_autoencoder_rebuilds_and_its_encoder_starts_a_translator(tmp_path):
     ]
 
 
+@in_the_checkouts_venv
 def test_the_summaries_recipe_runs(tmp_path):
     rows = [{"dialogue": "\n".join(ENGLISH[n : n + 5]), "summary": ENGLISH[n]} for n in range(0, 100, 5)]
     data = tmp_path / "data.jsonl"

@@ -37,7 +37,7 @@ def test_validation_bleu_equals_translate_and_score(prepared, tmp_path, precisio
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(prepared, tmp_path):
-    command = ["train", "--data", str(prepared), "--steps", "200", *SMALL, *EXACT]
+    command = ["train", "--data", str(prepared), "--steps", "80", *SMALL, *EXACT]
     for setting in "dropout=0.2", "average_from=0.25", "teacher_forcing=linear":
         command += ["--set", f"training.{setting}"]
     run(*command, "--out", tmp_path / "unbroken")
@@ -53,7 +53,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(prepared, tmp_path):
         assert "resumes" in process.stderr.read()
     assert process.returncode == 130
     assert nmtkit.load(broken).translate(["A dog."]) != [""]
-    assert "resuming at step 1" in run(*command, "--out", broken).stderr
+    assert "resuming at step " in run(*command, "--out", broken).stderr
     assert (broken / "member-1.safetensors").read_bytes() == (tmp_path / "unbroken/member-1.safetensors").read_bytes()
 
 

@@ -10,7 +10,7 @@ from nmtkit.errors import NmtkitError
 
 EXAMPLE = """\b
 Example:
-  ls photos/*.jpg | nmtkit features --out images.npy
+  nmtkit features --out images.npy photos.list
   ls clips/*.wav | nmtkit features --out speech.npz
 """
 
