@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 
 from joblib import cpu_count
@@ -39,6 +40,8 @@ def prepare(
 ) -> Report:
     """With `monolingual`, each file is one text, whose lines are their own targets or follow their context."""
     given = [*train, *([valid] if valid else [])]
+    if not all(isinstance(files, str | PathLike) or (isinstance(files, tuple) and len(files) == 2) for files in given):
+        raise NmtkitError("parallel text is one path, or a tuple of two: (source, target).")
     paths = [path for files in given for path in (files if isinstance(files, tuple) else [files])]
     check_apart(out, [*paths, *([recipe.like] if recipe.like else [])])
     PREPARED.check_vacant(out, force)

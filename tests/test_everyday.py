@@ -159,6 +159,7 @@ def test_threads_share_a_translator(translator):
     [
         lambda _: nmtkit.prepare(),
         lambda _: nmtkit.prepare("missing.tsv"),
+        lambda _: nmtkit.prepare(["a.en", "a.fr"]),
         lambda _: nmtkit.prepare(sample_files("valid"), out=DATA / "test.en/prepared"),
         lambda _: nmtkit.prepare(sample_files("valid"), merges=5),
         lambda _: nmtkit.train("missing"),

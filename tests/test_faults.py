@@ -190,6 +190,7 @@ def test_a_damaged_file_is_named(model, tmp_path, name, damage):
         ("config.yaml", "model: !!python/object/apply:os.mkdir [ran]", "config.yaml, line 1"),
         ("config.yaml", "model: &loop {width: *loop}", "config.yaml"),
         ("source.vocab", lambda path: path.symlink_to(DATA / "test.en"), "a link out of its folder"),
+        ("text.json", '{"max_length": 0}', "text.json is missing or damaged"),
         ("source.vocab", os.mkfifo, "not an ordinary file"),
     ],
 )

@@ -17,18 +17,20 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
-def run_line(line, folder, network):
-    words = shlex.split(re.sub(r"--time \w+", "", line), comments=True)
-    ends = {mark: folder / words[words.index(mark) + 1] for mark in "<>" if mark in words}
-    program, *arguments = words[: min((words.index(mark) for mark in ends), default=len(words))]
-    assert program == "nmtkit"
-    if arguments[0] == "train":
-        arguments += ["--steps", 2, "--force", "--set", "model.width=16", "--set", "training.batch_size=256"]
-    if arguments[0] == "features":
-        arguments += ["--network", network]
-    done = run(*arguments, stdin=ends["<"].read_bytes() if "<" in ends else b"", cwd=folder)
+def run_line(line, folder, network=None):
+    piped = b""
+    for command in line.split(" | "):
+        words = shlex.split(re.sub(r"--time \w+", "", command), comments=True)
+        ends = {mark: folder / words[words.index(mark) + 1] for mark in "<>" if mark in words}
+        program, *arguments = words[: min((words.index(mark) for mark in ends), default=len(words))]
+        assert program == "nmtkit"
+        if arguments[0] == "train":
+            arguments += ["--steps", 2, "--force", "--set", "model.width=16", "--set", "training.batch_size=256"]
+        if arguments[0] == "features":
+            arguments += ["--network", network]
+        piped = run(*arguments, stdin=ends["<"].read_bytes() if "<" in ends else piped, cwd=folder).stdout.encode()
     if ">" in ends:
-        assert ends[">"].write_bytes(done.stdout.encode())
+        assert ends[">"].write_bytes(piped)
 
 
 def write_task_files(folder):
@@ -70,6 +72,18 @@ def test_the_commands_and_the_python_run(tmp_path, monkeypatch, tiny_cnn):
     monkeypatch.chdir(tmp_path)
     exec(blocks(PAGES[0], "python")[0].replace("seconds=600", "steps=2"), {})
     assert "NMT0=" in (tmp_path / "test.rescored").read_text("utf-8")
+
+
+def test_the_rescoring_commands_run(tmp_path):
+    for name, size in ("train.tok", 100), ("tune", 10), ("test", 10):
+        write(tmp_path / f"{name}.en", sample("train.en", size))
+        targets = sample("train.fr", size)
+        write(tmp_path / f"{name}.sw", targets)
+        write(tmp_path / f"{name}.nbest", [f"{n // 2} ||| {targets[n % size]} ||| LM0= -{n} ||| -1" for n in range(20)])
+    write(tmp_path / "moses.out", targets[::-1])
+    for line in blocks(ROOT / "docs/rescoring.md", "sh")[0].splitlines():
+        run_line(line, tmp_path)
+    assert "NMT0=" in (tmp_path / "weights.txt").read_text()
 
 
 def test_the_command_reference_is_current():

@@ -68,7 +68,7 @@ def test_a_prefix_begins_each_translation(model, translator, tmp_path):
     assert found[0] == translator.translate(sources[:1])[0]
     assert not found[2].startswith("L' ")
     for text, prefix in zip(found, prefixes, strict=True):
-        assert text.startswith(prefix) or (prefix == "Oui. Dix" and text.startswith("Oui.") and " Dix" in text)
+        assert text.startswith(prefix)
     assert "40 lines, and standard input more" in refusal(*arguments, stdin=as_text(sources * 2))
 
 

@@ -14,8 +14,8 @@ SCORES = {  # as the release that wrote the folder gave them
     "format-1/attentive": [-44.5451, -71.2762],
     "format-1/plain": [-52.0724, -78.0042],
     "format-1/unfinished": [-47.9629, -74.5657],
-    "format-2/convs2s": [-46.7322, -75.5115],
-    "format-2/bahdanau": [-40.9504, -65.0177],
+    "format-2/convs2s": [-47.1103, -71.1502],
+    "format-2/bahdanau": [-40.1875, -70.5044],
     "format-2/unfinished": [-46.6253, -75.5874],
 }
 

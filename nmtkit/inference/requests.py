@@ -21,6 +21,7 @@ class Request(NamedTuple):
     prefix: tuple[str, ...] = ()  # as tokens
     terms: tuple[str, ...] = ()  # that the search must produce
     seed: tuple[int, ...] = ()
+    given: str = ""  # the whole translation, where a line's prefix goes on past this sentence
 
 
 def requests_for(
@@ -36,6 +37,9 @@ def requests_for(
     starts[len(sentences) - 1 :] = [" ".join(starts[len(sentences) - 1 :])]
     requests = []
     for number, sentence in enumerate(sentences):
+        if any(starts[number + 1 :]):
+            requests.append(Request(sentence, given=starts[number]))
+            continue
         sentence, terms = _with_terms(engine, sentence, glossary) if glossary else (sentence, ())
         start = starts[number] if number < len(starts) else ""
         requests.append(Request(sentence, _prefix(engine, start, sentence) if start else (), terms, (*seed, number)))

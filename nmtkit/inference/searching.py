@@ -67,7 +67,9 @@ class Searcher:
         return replace(search, nbest=nbest, beam=max(nbest, search.beam * math.floor(factor)))
 
     def _copied(self, request: Request) -> list[Found]:
-        """A sentence that is all spans and punctuation needs no model."""
+        """A sentence that is all spans and punctuation needs no model, and nor does one whose translation is given."""
+        if request.given:
+            return [Found(Translation(request.given, 0.0, 0.0), [], [])]
         source, vocabulary = request.source, self.engine.codec.source.vocabulary
         if (
             request.prefix

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import NonNegativeInt, PositiveInt, TypeAdapter
 
 from nmtkit.folders import reading, write_lines
 from nmtkit.text.bpe import Bpe
@@ -40,15 +41,15 @@ class TextSettings:
     subwords: bool = True
     reverse_source: bool = True
     reverse_target: bool = False
-    max_length: int = 200  # of a training sentence, in vocabulary tokens
+    max_length: PositiveInt = 200  # of a training sentence, in vocabulary tokens
     split_sentences: bool = True  # in translating
     copy_names: bool = False  # those that training never saw
     task: str = "translate"  # or `generate`, whose output need not say what its source does, or `rebuild`
-    context: int = 0  # the lines before a target that its source holds
-    longest_output: int | None = None  # in tokens, where that does not follow from the source's length
+    context: NonNegativeInt = 0  # the lines before a target that its source holds
+    longest_output: PositiveInt | None = None  # in tokens, where that does not follow from the source's length
     characters: bool = False  # as the target's tokens
     keep_spaces: bool = False
-    source_features: int | None = None  # the width of the vectors that stand for source text
+    source_features: PositiveInt | None = None  # the width of the vectors that stand for source text
     source_style: Style = field(default_factory=Style)  # as found in the training text
     target_style: Style = field(default_factory=Style)
 
@@ -171,8 +172,7 @@ class Codec:
     @classmethod
     def load(cls, folder: Path) -> "Codec":
         with reading(folder / SETTINGS) as path:
-            stored = json.loads(path.read_bytes())
-            settings = TextSettings(**stored | {name: Style(**stored[name]) for name in _STYLES})
+            settings = TypeAdapter(TextSettings).validate_json(path.read_bytes())
         bpe = Bpe.load(folder / CODES) if settings.subwords else None
         source, target = (Vocabulary.load(folder / name) for name in (SOURCE_VOCABULARY, TARGET_VOCABULARY))
         seen = SeenTokens.load(folder / SEEN) if settings.copy_names else None
