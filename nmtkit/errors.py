@@ -1,5 +1,6 @@
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -24,3 +25,12 @@ def check_range(name: str, value: float | None, least: float, most: float = math
     if value is not None and not least <= value <= most:
         allowed = f"{least} or more" if most == math.inf else f"from {least} to {most}"
         raise NmtkitError(f"{name} must be {allowed}, not {value}.")
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Around the import of what only that extra installs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise NmtkitError(f"this needs {error.name}: pip install 'nmtkit[{extra}]'.") from None

@@ -1,12 +1,10 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 from nmtkit.cli.options import hardware_options, text_options
 from nmtkit.cli.streams import log
-from nmtkit.errors import NmtkitError
+from nmtkit.errors import needing
 
 EXAMPLE = """\b
 Example:
@@ -47,21 +45,13 @@ def features(
             show(f"{done:,} of {len(listed):,} lines", done / len(listed))
 
         if sounds:
-            with _needing("audio"):
+            with needing("audio"):
                 from nmtkit.features.audio import write_frames
             write_frames(listed, out, threads or cpu_count(), progress)
         else:
-            with _needing("images"):
+            with needing("images"):
                 from nmtkit.features.images import write_vectors
             from nmtkit.hardware import Hardware
 
             write_vectors(listed, out, network, Hardware.choose(device, threads, precision), progress)
     log.info(f"wrote {len(listed)} sources to {out}; next: nmtkit preprocess --train {out} TEXT, or translate {out}")
-
-
-@contextmanager
-def _needing(extra: str) -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise NmtkitError(f"this needs {error.name}: pip install 'nmtkit[{extra}]'.") from None

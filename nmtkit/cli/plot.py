@@ -1,4 +1,4 @@
-from importlib.util import find_spec
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ import click
 import nmtkit
 from nmtkit.cli.options import Command, model_folders_option, model_options, quiet_option, text_options
 from nmtkit.cli.streams import log, open_text, print_lines
-from nmtkit.errors import NmtkitError
+from nmtkit.errors import NmtkitError, needing
 
 MAX_HEAT_MAPS, MAX_POINTS = 24, 200
 
@@ -20,8 +20,8 @@ def _example(command: str) -> str:
 def _picture(_context: click.Context, _parameter: click.Parameter, path: Path) -> Path:
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise click.BadParameter("its name must end in .png, .svg or .pdf.")
-    if not find_spec("matplotlib"):
-        raise NmtkitError("pictures need matplotlib: pip install 'nmtkit[plots]'.")
+    with needing("plots"):
+        import_module("matplotlib")
     return path
 
 
@@ -48,7 +48,7 @@ def attention(file: str, out: Path, models: tuple[str, ...], encoding: str, **ha
     lines = _lines(file, encoding, out, 1, MAX_HEAT_MAPS)
     translator = nmtkit.load(*models, **hardware)
     translator.check_attends()
-    plot_attention([part for each in translator.details(lines) for part in each.parts][:MAX_HEAT_MAPS], out)
+    plot_attention([part for each in translator.details(lines, 1) for part in each.parts][:MAX_HEAT_MAPS], out)
     log.info(f"wrote {out}")
 
 

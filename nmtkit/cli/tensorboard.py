@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from nmtkit.errors import NmtkitError
+from nmtkit.errors import needing
 from nmtkit.record import Record
 
 
@@ -14,10 +14,8 @@ def logging_curves(folder: Path | None) -> Iterator[Callable[[int, Record], None
     if folder is None:
         yield lambda *_: None
         return
-    try:
+    with needing("tensorboard"):
         from tensorboardX import SummaryWriter
-    except ImportError:
-        raise NmtkitError("--tensorboard needs tensorboardX: pip install 'nmtkit[tensorboard]'.") from None
     written: dict[int, tuple[int, int]] = {}
 
     def write(member: int, record: Record) -> None:

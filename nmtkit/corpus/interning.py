@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from nmtkit.corpus.sequences import Integers, Sequences
+from nmtkit.folders import as_bytes
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class InternedText:
     def save(self, stem: Path) -> None:
         """The strings hold no line feed."""
         self.lines.save(stem)
-        Path(f"{stem}.strings").write_bytes("".join(f"{string}\n" for string in self.strings).encode())
+        Path(f"{stem}.strings").write_bytes(as_bytes(self.strings))
 
     @classmethod
     def load(cls, stem: Path) -> "InternedText":

@@ -12,7 +12,7 @@ from nmtkit.models.attention import ATTENTIONS
 from nmtkit.models.bridge import Source
 from nmtkit.models.decoders import Decoded, with_summary
 from nmtkit.models.dropout import dropout
-from nmtkit.models.encoders import Encoded, reorder
+from nmtkit.models.encoders import Encoded, at_end
 from nmtkit.models.linear import random_weights
 
 POSITIONS = 512  # later ones share the last embedding
@@ -63,8 +63,7 @@ class ConvolutionalEncoder(nn.Module):
         margins = 0, 0, self.kernel // 2, (self.kernel - 1) // 2
         for layer in self.layers:
             states = (states + layer(functional.pad(dropout(states) * mask[..., None], margins))) * ROOT_HALF
-        last = reorder(states, mask.sum(1, keepdim=True) - 1)[:, 0]
-        return Encoded(states, (states + embedded) * ROOT_HALF, mask, [[last]])
+        return Encoded(states, (states + embedded) * ROOT_HALF, mask, [[at_end(states, mask)]])
 
 
 class ConvolutionalState(NamedTuple):

@@ -78,7 +78,7 @@ class BidirectionalEncoder(Stack):
         from_left, state = self.rightward[depth](inputs)
         from_right, _ = self.leftward[depth](reorder(inputs, backwards))
         # The state has gone on through the padding, so the last outputs stand for all of it.
-        ends = torch.cat([reorder(from_left, end), reorder(from_right, end)], dim=2)[:, 0]
+        ends = torch.cat([at_end(from_left, mask), at_end(from_right, mask)], dim=1)
         return torch.cat([from_left, reorder(from_right, backwards)], dim=2), [ends.clone() for _ in state]
 
 
@@ -106,7 +106,12 @@ class NoEncoder(nn.Module):
 
     def forward(self, embedded: Tensor, mask: Tensor) -> Encoded:
         states = dropout(embedded)
-        return Encoded(states, states, mask, [[reorder(states, mask.sum(1, keepdim=True) - 1)[:, 0]]])
+        return Encoded(states, states, mask, [[at_end(states, mask)]])
+
+
+def at_end(states: Tensor, mask: Tensor) -> Tensor:
+    """[B, D]: each sentence's last real state."""
+    return reorder(states, mask.sum(1, keepdim=True) - 1)[:, 0]
 
 
 def reorder(states: Tensor, positions: Tensor) -> Tensor:
