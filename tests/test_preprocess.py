@@ -1,4 +1,5 @@
 import gzip
+import os
 import subprocess
 import sys
 import unicodedata
@@ -137,3 +138,16 @@ def test_an_epoch_has_every_pair_once_in_batches_of_like_length(size, unit):
         assert sum(padded) < 1.05 * (target + 1).sum()
     assert first != second
     assert next(batches.from_step(batches.per_epoch + 3)).tolist() == second[3]
+
+
+def test_a_held_out_source_is_not_in_training(tmp_path):
+    sources, targets = sample("train.en", 200) * 3 + ["Yes."] * 400, sample("train.fr", 1000)
+    files = write(tmp_path / "c.en", sources), write(tmp_path / "c.fr", targets)
+    for out, seed in ("a", "1"), ("b", "2"):
+        command = "preprocess", "--train", *files, "--max-ratio", 100, "--out", tmp_path / out
+        run(*command, env=os.environ | {"PYTHONHASHSEED": seed})
+    data = PreparedData.load(tmp_path / "a")
+    trained = [data.codec.source.decode(data.source[row][::-1]) for row in range(len(data.source))]
+    assert (len(trained), len(data.validation)) == (970, 30)
+    assert set(trained).isdisjoint(source for source, _ in data.validation)
+    assert PreparedData.load(tmp_path / "b").validation == data.validation

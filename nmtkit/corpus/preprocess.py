@@ -68,6 +68,8 @@ def preprocess(
         valid_words = [tokenizers[0].words(line) for line, _ in validation]
         groups = groups_of(arrays) if arrays and not valid else None
         selection = Selection.of(spool, segments, recipe, settings, valid_words, groups)
+        if not selection.keep.any() and selection.held_out.any():
+            raise NmtkitError(f"{name} hold only one source, so none can be held out. Give more text, or --valid.")
         if not selection.keep.any():
             reasons = ", ".join(f"{count} {reason}" for reason, count in selection.dropped.items())
             raise NmtkitError(

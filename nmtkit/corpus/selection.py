@@ -39,8 +39,10 @@ class Selection:
         validation: Sequence[Sequence[str]],
         groups: Integers | None,
     ) -> "Selection":
-        """`validation` has the words of each validation source. With none, some pairs are held out, and with each
-        the others of its group, if that leaves enough."""
+        """`validation` has the words of each validation source. With none, some pairs are held out.
+
+        `groups` [pairs] tells which arrays are the same source. Text is told by its words.
+        """
 
         def measure(block: Block) -> Integers:
             sides = (side.split(segment) for side, segment in zip(block.sides, segments, strict=True))
@@ -57,13 +59,21 @@ class Selection:
         if 0 < leaks.sum() <= len(leaks) / 2:  # more than that is no leak, but a wish to validate on training text
             faults["also in validation"] = leaks
         keep, dropped = clean(faults)
-        held_out, rows = np.zeros_like(keep), np.flatnonzero(keep)
-        if not validation:
-            size = min(MAX_HELD_OUT, max(1, round(HELD_OUT_SHARE * len(rows))))
-            held_out[np.random.default_rng(recipe.seed).permutation(rows)[:size]] = True
-            if groups is not None and (together := keep & np.isin(groups, groups[held_out])).sum() <= len(rows) / 4:
-                held_out = together
+        held_out = np.zeros_like(keep)
+        if not validation and keep.any():
+            held_out[keep] = _hold_out((spool.hashes[:, 0] if groups is None else groups)[keep], recipe.seed)
         return cls(lengths, keep & ~held_out, held_out, dropped, int(leaks.sum()))
+
+
+def _hold_out(sources: Integers, seed: int) -> Mask:
+    """A seeded sample of the pairs. It takes every pair of a source or none, or validation would be of seen text."""
+    size = min(MAX_HELD_OUT, max(1, round(HELD_OUT_SHARE * len(sources))))
+    # Hashes differ from one process to the next, so a source is known by its first row.
+    _, firsts, counts = np.unique(sources, return_index=True, return_counts=True)
+    order = np.random.default_rng(seed).permutation(np.argsort(firsts))
+    order = order[counts[order] <= max(size, counts.min())]
+    taken = order[: max(1, int(counts[order].cumsum().searchsorted(size, "right")))]
+    return np.isin(sources, sources[firsts[taken]])
 
 
 @dataclass(frozen=True)
