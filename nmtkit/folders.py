@@ -57,25 +57,40 @@ class FolderKind:
     def create(self, folder: Path, force: bool) -> Iterator[Path]:
         """Give a draft to fill, which takes the place of `folder` if all goes well."""
         self.check_vacant(folder, force)
-        place = folder.resolve()
-        workshop = place.with_name(f".{place.name}.nmtkit")  # always the same, so that what a killed run left goes
-        draft, replaced = workshop / "draft", workshop / "replaced"
+        with self._workshop(folder) as workshop:
+            draft = workshop / "draft"
+            draft.mkdir()
+            yield draft
+            self._write_manifest(draft)
+            self._swap(draft, folder, workshop, force)
+
+    def replace(self, folder: Path, successor: Path) -> None:
+        """Move a finished folder into the place of `folder`. If that fails, both stay as they were."""
+        with self._workshop(folder) as workshop:
+            self._swap(successor, folder, workshop, force=True)
+
+    @contextmanager
+    def _workshop(self, folder: Path) -> Iterator[Path]:
+        workshop = hidden_sibling(folder, "nmtkit")  # always the same, so that what a killed run left goes
         workshop.mkdir(parents=True, exist_ok=True)
         with locked(workshop, f"another `nmtkit {self.command}` is making {folder}"):
             try:
-                for leftover in draft, replaced:
-                    shutil.rmtree(leftover, ignore_errors=True)
-                draft.mkdir()
-                yield draft
-                self._write_manifest(draft)
-                self.check_vacant(folder, force)
-                if place.exists():
-                    place.rename(replaced)
-                draft.rename(place)
+                for leftover in "draft", "replaced":
+                    shutil.rmtree(workshop / leftover, ignore_errors=True)
+                yield workshop
             finally:
-                if replaced.exists() and not place.exists():
-                    replaced.rename(place)
                 shutil.rmtree(workshop, ignore_errors=True)
+
+    def _swap(self, successor: Path, folder: Path, workshop: Path, force: bool) -> None:
+        self.check_vacant(folder, force)
+        place, replaced = folder.resolve(), workshop / "replaced"
+        try:
+            if place.exists():
+                place.rename(replaced)
+            successor.rename(place)
+        finally:
+            if replaced.exists() and not place.exists():
+                replaced.rename(place)
 
     def version_of(self, folder: Path) -> int:
         return self._read_manifest(folder)[0]
@@ -106,6 +121,12 @@ class FolderKind:
             if any(Path(name).name != name for name in checksums):
                 raise ValueError("it names a file in another folder")
             return version, checksums
+
+
+def hidden_sibling(folder: Path, suffix: str) -> Path:
+    """A path on the same disk as `folder`, so that one can be renamed to the other."""
+    place = folder.resolve()
+    return place.with_name(f".{place.name}.{suffix}")
 
 
 def kind_of(folder: Path) -> str | None:

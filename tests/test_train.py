@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import time
+from threading import Event
 
 import pytest
 import torch
@@ -69,6 +70,21 @@ def test_a_model_is_replaced_only_by_force(model, prepared, tmp_path):
     run(*same, "--steps", 2, "--ensemble", 1, "--force")
     assert record(copy)["steps"] == 2
     assert not (copy / "member-2.safetensors").exists()
+
+
+@pytest.mark.parametrize("force_again", [True, False])
+def test_force_keeps_the_old_model_until_the_new_one_has_finished(model, prepared, tmp_path, force_again):
+    copy, stop = shutil.copytree(model, tmp_path / "model"), Event()
+    before, settings = contents(copy), ("budget.steps=4", "ensemble=2")
+    with pytest.raises(nmtkit.NmtkitError, match="diverged"):
+        train_here(prepared, copy, "budget.steps=30", "training.learning_rate=1e30", force=True)
+    with pytest.raises(KeyboardInterrupt):
+        train_here(prepared, copy, *settings, force=True, stop=stop, on_step=lambda at: at.member == 2 and stop.set())
+    assert contents(copy) == before
+    steps = []
+    train_here(prepared, copy, *settings, force=force_again, on_step=lambda at: steps.append(at.record.steps))
+    assert (steps, record(copy, 2)["steps"]) == ([2, 3, 4], 4)
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
 
 @pytest.mark.parametrize("preset", ["sutskever", "sutskever-small"])

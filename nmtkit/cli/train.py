@@ -37,7 +37,7 @@ Example:
 @click.option("--epochs", type=Number(min=0, min_open=True), help="Passes over the data, for each member.")
 @click.option("--steps", type=POSITIVE, help="Updates, for each member.")
 @click.option("--seed", type=click.IntRange(min=0), help="For weights, batch order and dropout.  [default: 1]")
-@click.option("--force", is_flag=True, help="Replace an existing model folder, and start afresh.")
+@click.option("--force", is_flag=True, help="Replace an existing model, once the new one has finished.")
 @click.option("--tensorboard", type=Path, metavar="DIR", help="Also write the curves there, for TensorBoard.")
 @click.option("--ranks", type=POSITIVE, help="Processes that share each batch.  [default: one for each GPU]")
 @hardware_options("fp32", "bf16")
@@ -78,7 +78,7 @@ def train(out: Path, overrides: tuple[str, ...], tensorboard: Path | None, ranks
         try:
             records = nmtkit.train(out=out, settings=settings, on_step=on_step, stop=stop, started=started, **options)
         except KeyboardInterrupt:
-            log.warning(f"Interrupted. The same command resumes from the state saved in {out}.")
+            log.warning("Interrupted. The same command resumes from the saved state.")
             raise
         for member, record in enumerate(records, 1):
             write_curves(member, record)

@@ -14,7 +14,17 @@ import torch
 from nmtkit.config import Budget, Config
 from nmtkit.corpus.prepared import PreparedData
 from nmtkit.errors import NmtkitError
-from nmtkit.folders import MANIFEST, check_apart, check_space, kind_of, locked, reading, write_atomically, write_lines
+from nmtkit.folders import (
+    MANIFEST,
+    check_apart,
+    check_space,
+    hidden_sibling,
+    kind_of,
+    locked,
+    reading,
+    write_atomically,
+    write_lines,
+)
 from nmtkit.hardware import Hardware, Workers
 from nmtkit.model_folder import CONFIG, DATA_FINGERPRINT, MODEL, ModelFolder
 from nmtkit.models.seq2seq import Seq2Seq
@@ -84,32 +94,49 @@ def _train_members(run: Run, started: float) -> list[Record]:
 
 @contextmanager
 def _own_folder(out: Path, setup: Setup, force: bool) -> Iterator[tuple[ModelFolder, Parent | None]]:
-    """The folder of this very run, new or to be resumed, locked against other runs."""
+    """The folder of this very run, new or to be resumed, locked against other runs.
+
+    A run that replaces a model trains beside it, and takes its place only when every member has finished.
+    """
     config, data, in_use = setup.config, setup.data, f"another `nmtkit train` is using {out}"
+    successor = hidden_sibling(out, "next")
     with ExitStack() as locks:
-        existing = (out / MANIFEST).exists()
+        existing, resumes_successor = (out / MANIFEST).exists(), _holds_run(successor, config, data)
         if existing:
-            if force or kind_of(out) != MODEL.name:
-                MODEL.check_vacant(out, force)
+            if force or resumes_successor or kind_of(out) != MODEL.name:
+                MODEL.check_vacant(out, force or resumes_successor)
             locks.enter_context(locked(out, in_use))
-        if existing and not force:
-            stored = ModelFolder.open(out)
-            # What is `auto` stays as it was chosen, maybe on another machine.
-            _check_same_run(stored, config.with_choices(stored.config.flat()), data)
+        path = successor if resumes_successor or (existing and force) else out
+        if resumes_successor or (existing and not force):
+            stored = ModelFolder.open(path)
+            _check_same_run(stored, config, data)
             config = stored.config
-            parent = _check_feasible(out, replace(setup, config=config), new=False)
+            parent = _check_feasible(path, replace(setup, config=config), new=False)
         else:
             vocabulary = data.codec.sizes[1]
             config = config.with_choices(
                 choose_settings(config, data.target, vocabulary, setup.hardware, setup.ranks.count)
             )
-            parent = _check_feasible(out, replace(setup, config=config), new=True)
-            with MODEL.create(out, force and existing) as draft:
+            parent = _check_feasible(path, replace(setup, config=config), new=True)
+            with MODEL.create(path, force=path == successor) as draft:
                 data.codec.save(draft)
                 write_atomically(draft / CONFIG, config.to_yaml().encode())
                 write_lines(draft / DATA_FINGERPRINT, [data.fingerprint])
-            locks.enter_context(locked(out, in_use))
-        yield ModelFolder(out, config, data.codec), parent
+        if path == successor or not existing:
+            locks.enter_context(locked(path, in_use))
+        if path == successor:
+            log.info(f"{out} stays as it is until this run, in {successor}, has finished")
+        yield ModelFolder(path, config, data.codec), parent
+        if path == successor:
+            MODEL.replace(out, successor)
+
+
+def _holds_run(path: Path, config: Config, data: PreparedData) -> bool:
+    try:
+        _check_same_run(ModelFolder.open(path), config, data)
+    except NmtkitError:
+        return False
+    return True
 
 
 def _check_feasible(out: Path, setup: Setup, new: bool) -> Parent | None:
@@ -129,7 +156,8 @@ def _check_same_run(folder: ModelFolder, config: Config, data: PreparedData) -> 
     with reading(folder.path / DATA_FINGERPRINT) as path:
         if path.read_text().strip() != data.fingerprint:
             raise NmtkitError(f"{folder.path} holds a run on other data. {remedy}")
-    stored, wanted = folder.config.flat(), config.flat()
+    stored = folder.config.flat()
+    wanted = config.with_choices(stored).flat()  # what is `auto` stays as it was chosen, maybe on another machine
     # A setting that the stored run's release did not have is as that release worked.
     known = [key for key in wanted if key in folder.config.given]
     if changes := [f"{key} was {stored[key]}, now {wanted[key]}" for key in known if stored[key] != wanted[key]]:
