@@ -21,6 +21,7 @@ AUTOMATIC = {
 
 Layers = Annotated[int, Field(ge=1, le=100)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
+Probability = Annotated[float, Field(ge=0, le=1)]
 Width = Annotated[int, Field(ge=1, le=65_536)]
 
 
@@ -149,12 +150,22 @@ class TrainingConfig(Section):
     label_smoothing: Fraction = 0
     softmax_sample: PositiveInt | None = None
     large_tables_by_row: bool = False
-    copy_lessons: Annotated[float, Field(ge=0, le=1)] = 0
+    copy_lessons: Probability = 0
     teacher_forcing: Literal["always", "linear", "exponential", "inverse_sigmoid", "never"] = "always"
     final_teacher_forcing: Annotated[float, Field(gt=0, lt=1)] = 0.75
     dropout: Fraction = 0
     dropout_ramp_epochs: NonNegativeFloat = 0
     validations: PositiveInt | None = None
+
+
+class AugmentationConfig(Section):
+    """The probability that a training pair goes through each transform of `training.augmentation`."""
+
+    joined: Probability = 0
+    fragments: Probability = 0
+    placeholders: Probability = 0
+    case: Probability = 0
+    final_punctuation: Probability = 0
 
 
 class Budget(Section):
@@ -168,6 +179,7 @@ class Budget(Section):
 class Config(Section):
     model: ModelConfig
     training: TrainingConfig
+    augmentation: AugmentationConfig = AugmentationConfig()
     budget: Budget = Budget()
     ensemble: Annotated[int, Field(ge=1, le=1000)] = 1
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 1

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from nmtkit.errors import NmtkitError
 
 MANIFEST, LOCK = "manifest.json", ".lock"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_CHECKSUMMED_BYTES = 100_000_000  # so that training starts at once on any corpus
 
 

@@ -1,6 +1,7 @@
 """Text in, text out: a model as the Python API, the commands and validation use it."""
 
 import logging
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from os import PathLike
@@ -16,7 +17,7 @@ from nmtkit.decoding.translations import Translation
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.arrays import as_frames
 from nmtkit.hardware import Hardware, Workers
-from nmtkit.inference.answers import Line, answer
+from nmtkit.inference.answers import Answer, Job, Line, answer
 from nmtkit.inference.details import Details, explain
 from nmtkit.inference.engine import Engine, Source
 from nmtkit.inference.scoring import score_pairs
@@ -24,6 +25,7 @@ from nmtkit.inference.vectors import sentence_vectors
 from nmtkit.model_folder import ModelFolder
 from nmtkit.precision import for_inference
 from nmtkit.text.glossary import Glossary
+from nmtkit.text.pipeline import TextPipeline
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +33,16 @@ log = logging.getLogger(__name__)
 class Keywords(SearchKeywords, total=False):
     prefixes: Iterable[str] | None  # the start of each line's translation
     terms: Mapping[str, str] | Glossary | None  # source terms, and the target terms that must then appear
+    protect: Iterable[str | re.Pattern[str]] | None  # what these regular expressions match comes through unchanged
+    split: bool  # whether a line is cut into sentences
     first_line: int  # the number of the first of these lines in their file, on which samples depend
 
 
 class Translator:
     """Any number of threads may use one at once."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine, self.codec = engine, engine.codec
+    def __init__(self, engine: Engine, warns: bool = True) -> None:
+        self.engine, self.codec, self._warns = engine, engine.codec, warns
 
     @classmethod
     def from_folders(
@@ -57,7 +61,8 @@ class Translator:
         for folder in folders:
             if not all(folder.record_path(member).exists() for member in folder.members):
                 log.warning("%s has not finished training; using the weights that it has so far.", folder.path)
-        return cls(Engine(members, first.codec, hardware.device, Workers(hardware)))
+        pipeline = TextPipeline(first.codec, all(folder.config.augmentation.placeholders for folder in folders))
+        return cls(Engine(members, pipeline, hardware.device, Workers(hardware)))
 
     def translate(self, lines: Iterable[Source], **options: Unpack[Keywords]) -> list[str]:
         """The best translation of each line. The options are those of `nmtkit translate`."""
@@ -65,17 +70,17 @@ class Translator:
 
     def nbest(self, lines: Iterable[Source], n: int, **options: Unpack[Keywords]) -> list[list[Translation]]:
         """The `n` best distinct translations of each line, best first, or `n` samples. A blank line has one."""
-        return [each.translations for each in answer(self.engine, n, *_job(self._sources(lines), options))]
+        return [each.translations for each in self._answers(self._job(lines, options), n)]
 
     def details(self, lines: Iterable[Source], n: int | None = None, **options: Unpack[Keywords]) -> list[Details]:
         """Each line's translation with its token scores, attention and alternatives: the rest of an `n`-best list.
 
         With no `n`, the translation is that of `translate`, and a second search finds alternatives to fill the beam.
         """
-        _, search, _ = job = _job(self._sources(lines), options)
-        answers = answer(self.engine, n or 1, *job)
+        job = self._job(lines, options)
+        answers, search = self._answers(job, n or 1), job.options
         if n is None and not search.sample and search.beam > 1:
-            for (best, _), (others, _) in zip(answers, answer(self.engine, search.beam, *job), strict=True):
+            for (_, best, _), (_, others, _) in zip(answers, answer(self.engine, job, search.beam), strict=True):
                 best += [other for other in others if other.text != best[0].text][: search.beam - 1]
         return explain(self.engine, answers)
 
@@ -96,6 +101,26 @@ class Translator:
                 "this model has no attention over source words, so it aligns none. Use the default preset."
             )
 
+    def _job(self, lines: Iterable[Source], keywords: Keywords) -> Job:
+        sources, prefixes, terms = self._sources(lines), keywords.pop("prefixes", None), keywords.pop("terms", None)
+        prefixes = [""] * len(sources) if prefixes is None else _listed(prefixes)
+        if len(prefixes) != len(sources):
+            raise NmtkitError(f"there are {len(sources)} lines but {len(prefixes)} prefixes. Give one for each.")
+        finder = self.engine.pipeline.finder._replace(
+            protected=_patterns(keywords.pop("protect", None) or ()),
+            glossary=Glossary(terms) if isinstance(terms, Mapping) else terms,
+        )
+        numbered = list(map(Line, sources, count(keywords.pop("first_line", 0)), prefixes))
+        return Job(numbered, finder, keywords.pop("split", True), Options.of(keywords))
+
+    def _answers(self, job: Job, n: int) -> list[Answer]:
+        answers = answer(self.engine, job, n)
+        cut = [str(each.line.number + 1) for each in answers if any(found.truncated for found in each.parts)]
+        if cut and self._warns:
+            lines = f"line{'s' * (len(cut) > 1)} {', '.join(cut[:10])}{f' and {len(cut) - 10} more' * (len(cut) > 10)}"
+            log.warning(f"Warning: {lines}: the translation reached the length limit, and was cut (see --max-length).")
+        return answers
+
     def _sources(self, lines: Iterable[Source]) -> list[Source]:
         if not (width := self.codec.settings.source_features):
             return list(_listed(cast(Iterable[str], lines)))
@@ -106,13 +131,13 @@ class Translator:
         return [checked[id(item)] for item in given]
 
 
-def _job(lines: list[Source], keywords: Keywords) -> tuple[list[Line], Options, Glossary | None]:
-    prefixes, terms = keywords.pop("prefixes", None), keywords.pop("terms", None)
-    prefixes = [""] * len(lines) if prefixes is None else _listed(prefixes)
-    if len(prefixes) != len(lines):
-        raise NmtkitError(f"there are {len(lines)} lines but {len(prefixes)} prefixes. Give one for each.")
-    numbered = list(map(Line, lines, count(keywords.pop("first_line", 0)), prefixes))
-    return numbered, Options.of(keywords), Glossary(terms) if isinstance(terms, Mapping) else terms
+def _patterns(expressions: Iterable[str | re.Pattern[str]]) -> list[re.Pattern[str]]:
+    try:
+        return [re.compile(each) for each in ([expressions] if isinstance(expressions, str) else expressions)]
+    except re.error as error:
+        raise NmtkitError(f"--protect {error.pattern!r} is not a regular expression: {error}. Mend it.") from None
+    except TypeError:
+        raise NmtkitError("protect takes a list of regular expressions.") from None
 
 
 def _listed(lines: Iterable[str]) -> list[str]:

@@ -75,7 +75,7 @@ def test_bad_arrays_are_named(captioner, tmp_path, array, message):
 def test_a_held_out_picture_takes_all_its_captions_along(tmp_path):
     np.save(tmp_path / "a.npy", vectors(30, 0).repeat(3, axis=0))
     report = nmtkit.prepare((tmp_path / "a.npy", write(tmp_path / "a.en", CAPTIONS * 30)), out=tmp_path / "prepared")
-    assert (report.held_out, report.kept) == (9, 81)
+    assert (report.held_out, report.kept) == (3, 87)
 
 
 def test_arrays_and_text_are_not_taken_for_each_other(captioner, model, tmp_path):

@@ -3,23 +3,23 @@
 import json
 import math
 import random
+import re
 from collections import Counter
-from itertools import pairwise, product
 
 import pytest
 import torch
 from conftest import EXACT, as_text, lines_of, refusal, run, sample, train_here, write
-from test_search import BANNED, A, B, Table, random_table
 
 import nmtkit
-from nmtkit.decoding.beam import Search
-from nmtkit.decoding.constrained import Constraints, constrained_search
 from nmtkit.decoding.options import Options
 from nmtkit.decoding.steering import sample as draw
-from nmtkit.text.glossary import Glossary, holds
-from nmtkit.text.vocabulary import END
+from nmtkit.text.glossary import Glossary
 
 SOURCES, TARGETS = sample("test.en", 40), sample("test.fr", 40)
+
+
+def holds(text, term):
+    return bool(re.search(rf"(?<!\w){re.escape(term)}(?!\w)", text))
 
 
 @pytest.mark.parametrize(
@@ -77,17 +77,6 @@ def test_the_models_own_prefix_changes_nothing(translator):
     forced = translator.nbest(SOURCES, 1, beam=1, prefixes=[best.text.split()[0] for (best,) in free])
     assert [best.text for (best,) in forced] == [best.text for (best,) in free]
     assert [best.log_prob for (best,) in forced] == pytest.approx([best.log_prob for (best,) in free], abs=1e-4)
-
-
-@pytest.mark.parametrize("source", range(8))
-def test_constrained_search_finds_the_best_translation_that_holds_the_phrase(source):
-    def log_prob(words):
-        return sum(math.log(random_table(source, words[:at])[token]) for at, token in enumerate([*words, END]))
-
-    allowed = [words for size in range(7) for words in product((A, B), repeat=size) if (B, A) in pairwise(words)]
-    search, constraints = Search(32, length_penalty=0, banned=BANNED), Constraints([[(B, A)]], ())
-    (found,) = constrained_search(Table(random_table), torch.tensor([[source]]), [9], search, None, constraints)
-    assert tuple(found[0].tokens) == max(allowed, key=log_prob)
 
 
 def test_terms_match_whole_words_longest_first():

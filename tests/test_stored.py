@@ -17,6 +17,8 @@ SCORES = {  # as the release that wrote the folder gave them
     "format-2/convs2s": [-47.1103, -71.1502],
     "format-2/bahdanau": [-40.1875, -70.5044],
     "format-2/unfinished": [-46.6253, -75.5874],
+    "format-3/default": [-46.6454, -80.1544],
+    "format-3/unfinished": [-49.5673, -83.9189],
 }
 
 

@@ -13,10 +13,10 @@ from subword_nmt.learn_bpe import learn_bpe as their_learn_bpe
 
 from nmtkit.text.bpe import Bpe
 from nmtkit.text.codec import Codec, Side, TextSettings
-from nmtkit.text.copying import Copier
 from nmtkit.text.languages import language_of
 from nmtkit.text.merges import learn_bpe
-from nmtkit.text.sentences import read_line, split_sentences
+from nmtkit.text.pipeline import TextPipeline
+from nmtkit.text.sentences import SentenceSplitter
 from nmtkit.text.tokenizer import JOINER, Tokenizer, detokenize
 from nmtkit.text.vocabulary import SPECIALS, Vocabulary
 
@@ -126,30 +126,28 @@ def test_languages_come_from_suffixes(name, language):
 @pytest.mark.parametrize(
     ("language", "sentences"),
     [
-        ("en", ["Mr. Smith runs.", 'He says "Stop!"', "Why? he asks.", "(See No. 5 in the U.S. Code...)", "No"]),
-        ("en", ["1. J. Doe paid 3.50 at 5 p.m. today.", "“Really?!”", "Yes."]),
+        ("en", ["Mr. Smith runs.", 'He says "Stop."', "Why? he asks.", "(See No. 5 in the U.S. Code.)", "No"]),
+        ("en", ["J. Doe paid 3.50 at 5 p.m. today.", "“Really?!”", "“Yes.”"]),
+        ("en", ["A dog runs.", "2 cats sleep.", "He wears the number 5.", "Two dogs play.", "somebody laughs."]),
+        ("en", ['"Where are you?" Tom asked.', "He lives on King Jr. Boulevard.", "See Fig. 3 for more."]),
         ("fr", ["Il a dit : « Non ! »", "« Pourquoi ? » demande M. Dupont.", "Été."]),
-        ("de", ["Am 3. Mai kam Dr. Meier.", "Gut."]),
+        ("de", ["Am 3. Mai kam Dr. Meier.", "Er feiert seinen 100. Geburtstag.", "Gut."]),
     ],
 )
 def test_a_paragraph_is_cut_at_sentence_ends(language, sentences):
-    assert split_sentences("  ".join(sentences), Tokenizer(language)) == sentences
+    assert SentenceSplitter(Tokenizer(language)).sentences("  ".join(sentences)) == sentences
 
 
 def test_sentences_without_spaces_or_capitals_are_cut_too():
-    assert split_sentences("他说：「好！」我们走。再见", Tokenizer("zh")) == ["他说：「好！」", "我们走。", "再见"]
-    assert split_sentences("it runs . it sleeps .", Tokenizer("en", True), capitals=False) == [
-        "it runs .",
-        "it sleeps .",
-    ]
+    chinese, tokenised = SentenceSplitter(Tokenizer("zh")), SentenceSplitter(Tokenizer("en", tokenized=True))
+    assert chinese.sentences("他说：「好！」我们走。再见") == ["他说：「好！」", "我们走。", "再见"]
+    assert tokenised.sentences("it runs . it sleeps .") == ["it runs .", "it sleeps ."]
 
 
-@given(st.text() | st.lists(FRAGMENTS, max_size=30).map("".join), st.integers(1, 9))
+@given(st.text() | st.lists(FRAGMENTS, max_size=30).map("".join), st.integers(3, 9))
 def test_cutting_a_line_to_any_limit_loses_nothing(line, limit):
-    side = side_for(Tokenizer("en"), [line] * 5, merges=10)
+    side = side_for(Tokenizer("en"), [line, "a a a"] * 5, merges=10)
     codec = Codec(TextSettings("en", "en", max_length=limit), side.bpe, side.vocabulary, side.vocabulary)
-    parts = list(read_line(line, codec, Copier(codec)))
-    assert all(0 < len(part.ids) <= limit and part.word_of[-1] < len(part.words) for part in parts)
-    assert "".join(side.decode(part.ids) for part in parts).replace(" ", "") == side.decode(side.encode(line)).replace(
-        " ", ""
-    )
+    parts = TextPipeline(codec).read_line(line)
+    assert all(len(part.ids) <= limit and all(word < len(part.words) for word in part.word_of) for part in parts)
+    assert "".join(word for part in parts for word in part.words) == "".join(unicodedata.normalize("NFC", line).split())

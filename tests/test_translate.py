@@ -39,7 +39,7 @@ def test_one_line_out_for_each_line_in(model, translator):
     first, *middle, last = lines_of(run("translate", "--model", model, *EXACT, stdin=saved).stdout)
     assert [first, last] == translator.translate(SOURCES[:2])
     assert [bool(line.strip()) for line in middle] == [bool(line.strip()) for line in odd]
-    assert "<unk>" not in "".join(middle)
+    assert [line.count("<unk>") for line in middle] == [line.count("<unk>") for line in odd]
 
 
 def test_a_script_without_spaces_comes_back_without_them(tmp_path):

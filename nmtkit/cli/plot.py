@@ -48,7 +48,9 @@ def attention(file: str, out: Path, models: tuple[str, ...], encoding: str, **ha
     lines = _lines(file, encoding, out, 1, MAX_HEAT_MAPS)
     translator = nmtkit.load(*models, **hardware)
     translator.check_attends()
-    plot_attention([part for each in translator.details(lines, 1) for part in each.parts][:MAX_HEAT_MAPS], out)
+    plot_attention(
+        [part for each in translator.details(lines, 1) for part in each.parts if part.source_words][:MAX_HEAT_MAPS], out
+    )
     log.info(f"wrote {out}")
 
 

@@ -67,6 +67,11 @@ FREE_WITH_LIKE = {"like", "langs", "max_length", "max_ratio", "keep_duplicates",
 @click.option("--reverse-target", is_flag=True, help="For a right-to-left model. Its output is in normal order.")
 @click.option("--tokenized", is_flag=True, help="The text is already tokenised, and stays so.")
 @click.option("--lowercase", is_flag=True, help="Fold case.")
+@click.option(
+    "--copy-names/--no-copy-names",
+    default=None,
+    help="Carry names that the model has not learnt through unchanged.  [default: unless the text transliterates them]",
+)
 @click.option("--characters", is_flag=True, help="Spell the target letter by letter.")
 @click.option("--keep-spaces", is_flag=True, help="Keep indentation, tabs and runs of spaces, as for verse or code.")
 @click.option(
@@ -135,6 +140,10 @@ def preprocess(
     units = "whole words" if report.merges is None else f"{report.merges} BPE merges"
     log.info("vocabulary: {} source, {} target ({})".format(*report.vocabulary_sizes, units))
     log.info("unknown tokens in validation: {:.2%} source, {:.2%} target".format(*report.unknown_rates))
+    if report.copy_names:
+        log.info("names: those that the model has not learnt will be copied unchanged (see --no-copy-names)")
+    else:
+        log.info("names: the model will write them all itself (see --copy-names)")
     for warning in report.warnings:
         log.warning(f"Warning: {warning}")
     parent = f" --init-from {recipe['like']} --out tuned" if recipe["like"] else ""

@@ -62,6 +62,10 @@ WINDOW_ROWS = 100_000  # of n-best lists
 @click.option("--seed", type=click.IntRange(min=0), help="Makes sampling repeatable.")
 @click.option("--prefix", metavar="FILE", help="The start of each line's translation; a blank line forces nothing.")
 @click.option("--terms", metavar="FILE.tsv", help="A glossary: where a source term occurs, its target term appears.")
+@click.option(
+    "--protect", multiple=True, metavar="REGEX", help="Text that matches comes through unchanged. May repeat."
+)
+@click.option("--split/--no-split", default=True, help="Cut each line into sentences, and translate them one by one.")
 @click.option("--json", "as_json", is_flag=True, help="Print an object for each line, with scores and alternatives.")
 @click.option("--alignments", is_flag=True, help="Add which source word each target word comes from, as 0-0 1-2.")
 @model_options
@@ -71,6 +75,8 @@ def translate(
     nbest: int | None,
     prefix: str | None,
     terms: str | None,
+    protect: tuple[str, ...],
+    split: bool,
     as_json: bool,
     alignments: bool,
     models: tuple[str, ...],
@@ -92,6 +98,7 @@ def translate(
     translator = nmtkit.load(*models, device=device, threads=threads, precision=precision)
     if alignments:
         translator.check_attends()
+    options |= {"protect": protect, "split": split}
     if terms:
         options["terms"] = Glossary(read_terms(TextFile(terms, encoding), translator.codec.settings.languages))
     prefixes = iter(TextFile(prefix, encoding)) if prefix else None
@@ -125,7 +132,10 @@ def _results(
 
     if as_json:
         for each in translator.details(lines, nbest, **options):
-            facts = {name: getattr(each, name) for name in ("text", "score", "log_prob", "tokens", "token_scores")}
+            facts = {
+                name: getattr(each, name)
+                for name in ("text", "score", "log_prob", "tokens", "token_scores", "inserted")
+            }
             facts["alternatives"] = [other._asdict() for other in each.alternatives]
             yield json.dumps(facts | ({"alignment": _pharaoh(each)} if alignments else {}), ensure_ascii=False)
     elif alignments:

@@ -1,5 +1,6 @@
 """Batches of like length, which waste little on padding."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import count
 
@@ -29,13 +30,11 @@ class TrainingBatches:
         self, source_lengths: Integers, target_lengths: Integers, size: int, unit: str, seed: list[int]
     ) -> None:
         self._lengths = source_lengths, target_lengths
-        # The end token counts. So does half of the source, which bounds a batch of long sources with short targets.
-        tokens = np.maximum(target_lengths, source_lengths // 2) + 1
-        self._costs = tokens if unit == "tokens" else np.ones_like(tokens)
+        self._costs = _costs(source_lengths, target_lengths, unit)
         self._size = size
         self._seed = seed
         # A large corpus is sorted a shard at a time, so that training starts at once. Each is spread all over it.
-        shards = -(-len(tokens) // SHARD_PAIRS)
+        shards = -(-len(self._costs) // SHARD_PAIRS)
         self._shards = [slice(first, None, shards) for first in range(shards)]
         self._counts = [_count_batches(self._costs[shard], size) for shard in self._shards]
         self.per_epoch = sum(self._counts)
@@ -51,10 +50,30 @@ class TrainingBatches:
     def _batches(self, epoch: int, shard: int) -> list[Integers]:
         random = np.random.default_rng([*self._seed, epoch, shard])
         source, target, costs = (each[self._shards[shard]] for each in (*self._lengths, self._costs))
-        # The noise breaks ties, and lets sentences whose sources nearly match meet in other batches each epoch.
-        order = np.lexsort((source + 2 * random.random(len(source)), target, costs))
-        batches = cut_batches(order, costs, self._size)
+        batches = cut_batches(_by_length(source, target, costs, random), costs, self._size)
         return [shard + len(self._shards) * batches[index] for index in random.permutation(len(batches))]
+
+
+def exactly(count: int, source: Integers, target: Integers, unit: str, random: np.random.Generator) -> list[Integers]:
+    """`count` batches of like length and cost, in random order, from at least as many pairs of these lengths."""
+    costs = _costs(source, target, unit)
+    limits = range(1, int(costs.max()) * len(costs) + 1)
+    limit = limits[bisect_left(limits, True, key=lambda limit: _count_batches(costs, limit) <= count)]
+    batches = cut_batches(_by_length(source, target, costs, random), costs, limit)
+    while len(batches) < count:
+        batches += np.array_split(batches.pop(int(np.argmax([len(batch) for batch in batches]))), 2)
+    return [batches[index] for index in random.permutation(count)]
+
+
+def _costs(source: Integers, target: Integers, unit: str) -> Integers:
+    # The end token counts. So does half of the source, which bounds a batch of long sources with short targets.
+    tokens = np.maximum(target, source // 2) + 1
+    return tokens if unit == "tokens" else np.ones_like(tokens)
+
+
+def _by_length(source: Integers, target: Integers, costs: Integers, random: np.random.Generator) -> Integers:
+    # The noise breaks ties, and lets sentences whose sources nearly match meet in other batches each epoch.
+    return np.lexsort((source + 2 * random.random(len(source)), target, costs))
 
 
 def _count_batches(costs: Integers, limit: int) -> int:

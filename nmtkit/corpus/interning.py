@@ -33,6 +33,11 @@ class InternedText:
     def take(self, rows: Integers) -> "InternedText":
         return InternedText(self.strings, self.lines.take(rows))
 
+    def first_tokens(self) -> "InternedText":
+        """As a single line."""
+        firsts = self.lines.ids[self.lines.offsets[:-1][self.lines.lengths > 0]]
+        return InternedText(self.strings, Sequences(firsts, np.array([0, len(firsts)])))
+
     def counts(self) -> dict[str, int]:
         counts = self.lines.counts(len(self.strings)).tolist()
         return {string: number for string, number in zip(self.strings, counts, strict=True) if number}

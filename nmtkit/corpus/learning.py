@@ -11,13 +11,17 @@ from nmtkit.corpus.spool import Spool
 from nmtkit.formats.arrays import Frames
 from nmtkit.text.bpe import Bpe
 from nmtkit.text.codec import CACHED_WORDS, Codec, TextSettings
+from nmtkit.text.endings import common_endings
 from nmtkit.text.merges import learn_bpe
-from nmtkit.text.names import SeenTokens, copies_names
-from nmtkit.text.sentences import split_sentences
+from nmtkit.text.names import copies_names, share_a_script
+from nmtkit.text.numbers import NumberMarks
+from nmtkit.text.sentences import SentenceSplitter
 from nmtkit.text.style import Style
-from nmtkit.text.vocabulary import Vocabulary
+from nmtkit.text.vocabulary import HINTS, SLOTS, Vocabulary
+from nmtkit.text.word_counts import WordCounts
 
 MAX_BPE_TOKENS = 400_000  # the commonest distinct tokens, from which merges are learnt
+USUAL_SHARE = 0.999
 PARAGRAPH_SHARE = 0.3  # of lines with several sentences, from which a model is taken to know paragraphs
 
 
@@ -50,25 +54,44 @@ def new_codec(
         Vocabulary.of_subwords(counts) if bpe else Vocabulary.of_words(counts, size)
         for counts, size in zip(survey.counts, recipe.vocab_size, strict=True)
     )
+    draft = Codec(settings, bpe, source, target)
+    if bpe and draft.translates_words:
+        source, target = source.extended([*SLOTS, *HINTS.values()]), target.extended(SLOTS)
     sources, targets = zip(*survey.sample, strict=True)
-    tokenizer, style = settings.tokenizers()[0], Style.of_text(sources)
-    paragraphs = sum(len(split_sentences(line, tokenizer, style.case == "natural")) > 1 for line in sources)
+    splitter = SentenceSplitter(draft.source.tokenizer)
+    paragraphs = sum(len(splitter.sentences(line)) > 1 for line in sources[::4])
     unrelated = settings.task == "generate" or settings.characters
+    keeps_names = (draft.translates_words and share_a_script(source, target)) or copies_names(*spool.counts)
     settings = replace(
         settings,
         split_sentences=settings.task == "translate"
         and not settings.keep_spaces
-        and paragraphs < PARAGRAPH_SHARE * len(sources),
-        copy_names=settings.task != "rebuild" and copies_names(*spool.counts),
+        and paragraphs < PARAGRAPH_SHARE * len(sources[::4]),
+        copy_names=settings.task != "rebuild" and keeps_names if recipe.copy_names is None else recipe.copy_names,
         longest_output=int(np.quantile(selection.lengths[selection.keep, 1], 0.999) * 1.2) + 10 if unrelated else None,
-        source_style=style,
+        source_style=Style.of_text(sources),
         target_style=Style.of_text(targets),
+        usual_length=_usual_length(selection),
+        endings=common_endings(sources),
+        number_marks=NumberMarks.of(*spool.counts) if draft.translates_words else None,
     )
-    return Codec(
-        settings, bpe, source, target, SeenTokens.of(spool.counts[0]) if settings.copy_names else None, scaling
-    )
+    return Codec(settings, bpe, source, target, _word_counts(spool), scaling)
 
 
-def extended_codec(like: Codec, settings: TextSettings, spool: Spool) -> Codec:
-    seen = like.seen and like.seen | SeenTokens.of(spool.counts[0])
-    return Codec(settings, like.bpe, like.source.vocabulary, like.target.vocabulary, seen, like.scaling)
+def extended_codec(like: Codec, settings: TextSettings, spool: Spool, selection: Selection, survey: Survey) -> Codec:
+    """The vocabularies stay. The model will have learnt the new text's words, and how its lines end."""
+    settings = replace(settings, endings=common_endings([source for source, _ in survey.sample]))
+    settings = replace(
+        settings, usual_length=settings.usual_length and max(settings.usual_length, _usual_length(selection))
+    )
+    words = like.words and like.words + _word_counts(spool)
+    seen = like.seen and like.seen.extended(spool.counts[0])
+    return Codec(settings, like.bpe, like.source.vocabulary, like.target.vocabulary, words, like.scaling, seen)
+
+
+def _usual_length(selection: Selection) -> int:
+    return int(np.quantile(selection.lengths[selection.keep, 0], USUAL_SHARE))
+
+
+def _word_counts(spool: Spool) -> WordCounts:
+    return WordCounts.of(spool.counts[0], spool.initial_counts, spool.counts[1])

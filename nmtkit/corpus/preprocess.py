@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import chain, compress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,7 +20,7 @@ from nmtkit.corpus.spool import Block, Progress, Spool
 from nmtkit.corpus.suspicions import suspicions
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.bitext import Bitext
-from nmtkit.text.codec import CACHED_WORDS, Codec, Side
+from nmtkit.text.codec import Codec, Side
 from nmtkit.text.languages import base_language
 from nmtkit.text.vocabulary import UNKNOWN
 
@@ -39,6 +38,7 @@ class Report:
     vocabulary_sizes: tuple[int, int]
     unknown_rates: tuple[float, float]  # in the validation text
     warnings: list[str]
+    copy_names: bool
 
 
 def preprocess(
@@ -79,7 +79,7 @@ def preprocess(
         survey = Survey.of(spool, segments, selection)
         validation = validation or survey.held_out
         if like:
-            codec = extended_codec(like, settings, spool)
+            codec = extended_codec(like, settings, spool, selection, survey)
         else:
             codec = new_codec(settings, bpe, spool, selection, survey, recipe, scaling_of(arrays) if arrays else None)
         warnings = list(_losses(selection))
@@ -103,6 +103,7 @@ def preprocess(
         vocabulary_sizes=codec.sizes,
         unknown_rates=(_unknown_rate(codec.source, valid_source), _unknown_rate(codec.target, valid_target)),
         warnings=warnings,
+        copy_names=codec.settings.copy_names,
     )
 
 
@@ -125,7 +126,7 @@ def _read_validation(valid: Bitext) -> tuple[list[tuple[str, ...]], Mask]:
 
 
 def _encoded(spool: Spool, selection: Selection, codec: Codec) -> Iterator[list[Sequences]]:
-    encoders = [lru_cache(CACHED_WORDS)(side.encode_token) for side in (codec.source, codec.target)]
+    encoders = codec.source.encode_token, codec.target.encode_token
     reversals = codec.settings.reverse_source, codec.settings.reverse_target
 
     def encode(block: Block) -> list[Sequences]:

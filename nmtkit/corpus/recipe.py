@@ -23,6 +23,7 @@ class Recipe:
     reverse_target: bool = False
     tokenized: bool = False
     lowercase: bool = False
+    copy_names: bool | None = None  # by default, unless the corpus transliterates them
     task: str | None = (
         None  # by default `translate`, `rebuild` for one text, and `generate` for arrays or with a context
     )

@@ -32,6 +32,7 @@ class Spool:
     folder: Path
     bounds: list[int]  # block n holds the pairs from bounds[n] to bounds[n + 1]
     counts: list[Counter[str]]  # of each side's tokens
+    initial_counts: Counter[str]  # of the tokens that begin a source
     hashes: Integers  # [pairs, 2]: of each side's words, alike only within this process
     cores: int
     progress: Progress
@@ -57,16 +58,16 @@ class Spool:
                     hashes[row, side] = hash_of(words)
                 tokens = interner.text().split(cuts[side])
                 tokens.save(folder / f"{number}.{side}")
-                counts.append(tokens.counts())
+                counts += [tokens.first_tokens().counts(), tokens.counts()][side:]
             return counts, hashes
 
-        bounds, totals, hashes = [0], [Counter[str](), Counter[str]()], []
+        bounds, totals, hashes = [0], [Counter[str]() for _ in range(3)], []
         for counts, block_hashes in in_processes(store, enumerate(_blocks(pairs)), cores):
             add_counts(totals, counts)
             hashes.append(block_hashes)
             bounds.append(bounds[-1] + len(block_hashes))
             progress("tokenising", bounds[-1], None)
-        return cls(folder, bounds, totals, np.concatenate(hashes), cores, progress)
+        return cls(folder, bounds, totals[1:], totals[0], np.concatenate(hashes), cores, progress)
 
     def __len__(self) -> int:
         return self.bounds[-1]

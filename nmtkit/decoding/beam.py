@@ -2,7 +2,7 @@
 
 import math
 from bisect import insort
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,13 +12,20 @@ from torch import Tensor
 from nmtkit.decoding.topk import best_continuations
 from nmtkit.errors import NmtkitError
 from nmtkit.interface import Predictor, real_positions, select_rows
-from nmtkit.text.vocabulary import END, START, UNKNOWN
+from nmtkit.text.vocabulary import END, START
 
 MAX_ALLOWANCE = 11  # tokens
 MIN_COVERAGE = 1e-10  # attention can underflow to zero
 
 # From log-probabilities [N, V], each hypothesis' sentence [N] and the position: the token [N] that it must take, or -1.
 Steering = Callable[[Tensor, Tensor, int], Tensor]
+
+
+class Constraint(NamedTuple):
+    """What may follow a hypothesis of one sentence. Each function is given its tokens so far."""
+
+    allowed: Callable[[list[int]], Sequence[int]] | None = None  # of the search's reserved tokens
+    banned: Callable[[list[int]], Sequence[int]] | None = None
 
 
 class Hypothesis(NamedTuple):
@@ -35,7 +42,7 @@ class Search:
     length_offset: int = 0  # 5 in Wu et al. 2016
     coverage_penalty: float = 0.0
     margin: float = math.inf  # a hypothesis this far behind in log-probability is dropped, whatever the beam
-    unknown_only_copies: bool = False  # a hypothesis has no more unknown tokens than its source
+    reserved: Sequence[int] = ()  # tokens that appear only where a constraint allows them
     banned: Sequence[int] = ()  # tokens that never appear
     banned_first: Sequence[int] = ()  # tokens that never begin a hypothesis
 
@@ -53,9 +60,15 @@ class Beams:
     """The live hypotheses of a batch of sentences, and those that have ended."""
 
     def __init__(
-        self, model: Predictor, source: Tensor, limits: Sequence[int], search: Search, steer: Steering | None
+        self,
+        model: Predictor,
+        source: Tensor,
+        limits: Sequence[int],
+        search: Search,
+        steer: Steering | None,
+        constraints: Mapping[int, Constraint],
     ) -> None:
-        self.model, self.search, self.steer = model, search, steer
+        self.model, self.search, self.steer, self.constraints = model, search, steer, constraints
         self.finished: list[list[Hypothesis]] = [[] for _ in limits]  # best first
         self.active = list(range(len(limits)))  # the sentences still searched: B shrinks as they finish
         self.owners = torch.arange(len(limits), device=source.device)  # [N]: each hypothesis' place in `active`
@@ -64,9 +77,6 @@ class Beams:
         self._memory, self._state = model.start(source)
         # [N, S]: the attention that each source token has had. Padding needs none. With no penalty, nothing is kept.
         self._coverage = (~real_positions(source)).float()[:, : None if search.coverage_penalty else 0]
-        self._copies_left = (
-            torch.zeros_like(self.owners) if source.is_floating_point() else (source == UNKNOWN).sum(dim=1)
-        )  # [N]
 
     @property
     def length(self) -> int:
@@ -82,9 +92,13 @@ class Beams:
                 raise NmtkitError("a coverage penalty needs a model with attention, and this one has none.")
             self._coverage = self._coverage + step.attention[:, 0]
         unsteered = log_probs.clone() if self.steer else log_probs
-        log_probs[:, [*search.banned, *(search.banned_first if self.length == 1 else ())]] = -torch.inf
-        if search.unknown_only_copies:
-            log_probs[:, UNKNOWN].masked_fill_(self._copies_left <= 0, -torch.inf)
+        allowed, banned = self._constrained_places(log_probs.size(1))
+        kept = log_probs.take(allowed)
+        log_probs[
+            :, [*search.banned, *search.reserved, *(search.banned_first if self.length == 1 else ())]
+        ] = -torch.inf
+        if len(allowed) or len(banned):
+            log_probs.put_(allowed, kept).put_(banned, log_probs.new_full(banned.shape, -torch.inf))
         if any(must_end := [self.length > self._limits[sentence] for sentence in self.active]):
             rows = torch.tensor(must_end, device=self.owners.device)[self.owners]
             log_probs[rows, :END] = -torch.inf
@@ -96,6 +110,20 @@ class Beams:
             log_probs[rows] = -torch.inf
             log_probs[rows, chosen[rows]] = unsteered[rows, chosen[rows]]
         return log_probs
+
+    def _constrained_places(self, vocabulary: int) -> tuple[Tensor, Tensor]:
+        """The places in the flattened [N, V] that the constraints allow, and those that they ban."""
+        allowed: list[int] = []
+        banned: list[int] = []
+        if any(constraints := [self.constraints.get(sentence) for sentence in self.active] if self.constraints else []):
+            rows = [(row, each) for row, owner in enumerate(self.owners.tolist()) if (each := constraints[owner])]
+            hypotheses = self.prefixes[:, 1:].cpu().numpy()[[row for row, _ in rows]].tolist()
+            for (row, constraint), tokens in zip(rows, hypotheses, strict=True):
+                if constraint.allowed:
+                    allowed += [row * vocabulary + token for token in constraint.allowed(tokens)]
+                if constraint.banned:
+                    banned += [row * vocabulary + token for token in constraint.banned(tokens)]
+        return self.owners.new_tensor(allowed), self.owners.new_tensor(banned)
 
     def finish(self, parents: Tensor, totals: Tensor) -> None:
         """Those hypotheses end here, with those log-probabilities."""
@@ -121,9 +149,8 @@ class Beams:
 
     def extend(self, parents: Tensor, tokens: Tensor) -> Tensor:
         """The hypotheses become `parents` [N], in order of sentence, each with its token. Gives the sentences left."""
-        carried = select_rows([self._state, self._coverage, self._copies_left, self.prefixes, self.owners], parents)
-        self._state, self._coverage, copies_left, prefixes, owners = carried
-        self._copies_left = copies_left - (tokens == UNKNOWN).long()
+        carried = select_rows([self._state, self._coverage, self.prefixes, self.owners], parents)
+        self._state, self._coverage, prefixes, owners = carried
         self.prefixes = torch.cat([prefixes, tokens[:, None]], dim=1)
         kept, self.owners = owners.unique_consecutive(return_inverse=True)
         if len(kept) < len(self.active):
@@ -134,10 +161,15 @@ class Beams:
 
 @torch.inference_mode()
 def beam_search(
-    model: Predictor, source: Tensor, limits: Sequence[int], search: Search, steer: Steering | None = None
+    model: Predictor,
+    source: Tensor,
+    limits: Sequence[int],
+    search: Search,
+    steer: Steering | None = None,
+    constraints: Mapping[int, Constraint] | None = None,
 ) -> list[list[Hypothesis]]:
     """For each sentence of `source` [B, S], finished hypotheses of at most `limits[b]` tokens, best first."""
-    beams = Beams(model, source, limits, search, steer)
+    beams = Beams(model, source, limits, search, steer, constraints or {})
     totals = torch.zeros(len(source), 1, device=source.device)  # [B, K], with K = 1 at first; minus infinity is a gap
     while beams.active:
         # Each hypothesis can end in only one way, so twice the beam leaves a full beam to go on.

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict
 from nmtkit.decoding.beam import Search, default_margin
 from nmtkit.errors import NmtkitError, check_known, check_range
 from nmtkit.text.codec import Side
-from nmtkit.text.vocabulary import END, PAD, START
+from nmtkit.text.vocabulary import END, PAD, SLOTS, START, UNKNOWN
 
 MAX_BEAM = 10_000
 LENGTH_OFFSETS = {"plain": 0, "gnmt": 5}
@@ -74,6 +74,7 @@ class Options:
     def search(self, nbest: int, target: Side) -> Search:
         check_range("the size of an n-best list", nbest, 1, MAX_BEAM)
         beam, nbest = (1, 1) if self.sample else (max(self.beam, nbest), nbest)
+        slots = [target.vocabulary.ids[token] for token in SLOTS if token in target.vocabulary.ids]
         return Search(
             beam=beam,
             nbest=nbest,
@@ -81,7 +82,7 @@ class Options:
             length_offset=LENGTH_OFFSETS[self.length_form],
             coverage_penalty=self.coverage_penalty,
             margin=default_margin(beam) if self.prune is None else self.prune or math.inf,
-            unknown_only_copies=target.bpe is not None,  # subwords can spell all else
+            reserved=[*slots, UNKNOWN] if target.bpe else [],  # subwords can spell all but placeholders
             banned=[PAD, START],
             banned_first=[END, *target.invisible_ids],  # a line with text never gets a blank translation
         )

@@ -16,8 +16,9 @@ from nmtkit.formats.arrays import Frames
 from nmtkit.hardware import Workers
 from nmtkit.interface import Predictor, padded
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.text.codec import Codec
-from nmtkit.text.copying import Copier, Sentence
+from nmtkit.text.forms import PlaceholderFinder
+from nmtkit.text.pipeline import Sentence, TextPipeline
+from nmtkit.text.targets import TargetReader
 
 # For each kind of device: the hypotheses in a batch, and their scores over the vocabulary.
 ROWS = {"cpu": 640, "cuda": 2560}
@@ -31,10 +32,13 @@ Result = TypeVar("Result")
 
 
 class Engine:
-    def __init__(self, members: Sequence[Seq2Seq], codec: Codec, device: torch.device, workers: Workers) -> None:
-        self.members, self.codec, self.device, self.workers = members, codec, device, workers
+    def __init__(
+        self, members: Sequence[Seq2Seq], pipeline: TextPipeline, device: torch.device, workers: Workers
+    ) -> None:
+        self.members, self.pipeline, self.device, self.workers = members, pipeline, device, workers
+        self.codec = codec = pipeline.codec
+        self.targets = TargetReader(pipeline)
         self.model: Predictor = Ensemble(members) if len(members) > 1 else members[0]
-        self.copier = Copier(codec)
         self.rows_at_once = max(1, min(ROWS[device.type], MAX_SCORES[device.type] // codec.sizes[1]))
 
     @property
@@ -42,13 +46,13 @@ class Engine:
         """Whether it can tell which source word a target word comes from."""
         return any(member.aligns for member in self.members) and not self.codec.settings.source_features
 
-    def read(self, source: Source) -> Sentence:
+    def read(self, source: Source, finder: PlaceholderFinder | None = None) -> Sentence:
         """A source taken whole, and not cut into sentences."""
         if isinstance(source, str):
-            sentence = self.copier.read(source)
+            sentence = self.pipeline.read(source, finder)
             check_length(source, len(sentence.ids))
             return sentence
-        return Sentence(cast(list[int], self.codec.scaled(source)), {}, [], [])
+        return Sentence(cast(list[int], self.codec.scaled(source)))
 
     def encoder_input(self, sources: Sequence[Sentence]) -> Tensor:
         return padded([self.codec.in_encoder_order(source.ids) for source in sources], self.device)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from nmtkit.decoding.aligning import read_along
 from nmtkit.inference.engine import Engine
 from nmtkit.interface import padded
-from nmtkit.text.copying import Sentence
+from nmtkit.text.pipeline import Sentence
 
 
 class Reading(NamedTuple):

@@ -19,7 +19,7 @@ def score_pairs(engine: Engine, lines: Sequence[Source], texts: Sequence[str]) -
     )
     targets = {}
     for owner, text in set(pairs):
-        targets[owner, text] = ids = engine.codec.in_decoder_order(engine.copier.target_ids(text, sources[owner]))
+        targets[owner, text] = ids = engine.codec.in_decoder_order(engine.targets.as_written(text, sources[owner]))
         check_length(text, len(ids))
         longest[owner] = max(longest[owner], len(ids))
 

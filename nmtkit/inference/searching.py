@@ -6,29 +6,33 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from nmtkit.decoding.beam import Hypothesis, Search, beam_search
-from nmtkit.decoding.constrained import SPARE_TOKENS, Constraints, constrained_search
+from nmtkit.decoding.beam import Constraint, Hypothesis, Search, beam_search
 from nmtkit.decoding.options import Options
+from nmtkit.decoding.repetition import RepetitionLimits
 from nmtkit.decoding.steering import Steer
 from nmtkit.decoding.translations import Translation, first_distinct
 from nmtkit.inference.engine import Engine
 from nmtkit.inference.readings import read_pairs
-from nmtkit.inference.requests import Request
-from nmtkit.text.copying import insert
-from nmtkit.text.glossary import holds
-from nmtkit.text.tokenizer import detokenize, escape
-from nmtkit.text.vocabulary import UNKNOWN
+from nmtkit.inference.requests import Request, prefix_subwords
+from nmtkit.text.pipeline import Sentence
+from nmtkit.text.placeholders import holds_all
+from nmtkit.text.restoring import needs_attention, restore
+from nmtkit.text.slots import SlotOrder
+from nmtkit.text.tokenizer import detokenize
+from nmtkit.text.words import Unit
 
 MAX_WIDENINGS = 3
-MIN_CONSTRAINED_BEAM = 5
-CONSTRAINED_SHARE = 0.4  # of the length penalty: with all of it, padding would pay, by spreading a term's cost thin
 SURPLUS = 0.3  # of a long n-best list is searched for as well, since different subwords can spell the same text
 
 
 class Found(NamedTuple):
     translation: Translation
+    source: Sentence
     ids: list[int]  # in reading order; none if the model had no part in it
-    tokens: list[str]  # their text, with spans copied
+    tokens: list[str]  # their text, with placeholders, case and ending restored
+    inserted: Sequence[str] = ()  # the placeholders that the model left out
+    truncated: bool = False
+    loops: bool = False
 
     @property
     def text(self) -> str:
@@ -38,127 +42,122 @@ class Found(NamedTuple):
 class Searcher:
     def __init__(self, engine: Engine, options: Options, nbest: int) -> None:
         self.engine, self.options = engine, options
-        self.search = options.search(nbest, engine.codec.target)
-        self.nbest = self.search.nbest
+        settings, search = engine.codec.settings, options.search(nbest, engine.codec.target)
+        # A translation writes no markup of its own, unless the model's text is escaped and so is full of it.
+        self._markup = (
+            engine.codec.target.markup if engine.codec.translates_words and not settings.target_style.escaped else {}
+        )
+        self.search, self.nbest = replace(search, reserved=[*search.reserved, *self._markup]), search.nbest
+        # Speech, code and text that is spelt by the letter repeat themselves in ways that no source word shows.
+        free = settings.source_features or settings.keep_spaces or settings.characters
+        self._repetition = None if free else RepetitionLimits(engine.codec.target.letters)
 
-    def __call__(self, requests: Sequence[Request]) -> list[list[Found]]:
-        results = [self._copied(request) for request in requests]
-        rows = [row for row, found in enumerate(results) if not found]
-
-        def redo(rows: list[int], search: Search, constrained: bool) -> None:
-            for row, found in zip(rows, self._run([requests[row] for row in rows], search, constrained), strict=True):
-                results[row] = found or results[row]
-
-        def lacking(row: int) -> bool:
-            return not all(holds(each.text, term) for each in results[row] for term in requests[row].terms)
-
-        search = self._wider(self.search, 1 + SURPLUS)
+    def __call__(self, given: Sequence[Request]) -> list[list[Found]]:
+        requests, results = list(given), [_copied(request) for request in given]
+        rows, search = [row for row, found in enumerate(results) if not found], self._wider(self.search, 1 + SURPLUS)
         for _ in range(1 + MAX_WIDENINGS):
-            redo(rows, search, constrained=False)
-            redo([row for row in rows if requests[row].terms and lacking(row)], search, constrained=True)
+            pending = rows
+            while pending:
+                for row, found in zip(pending, self._run([requests[row] for row in pending], search), strict=True):
+                    results[row] = found or results[row]
+                revised = {row: again for row in pending if (again := _revised(requests[row], results[row]))}
+                for row, request in revised.items():
+                    requests[row] = request
+                pending = list(revised)
             rows, search = [row for row in rows if len(results[row]) < self.nbest], self._wider(search, 2)
-        return [
-            _holding(found, request.terms) if request.terms else found
-            for request, found in zip(requests, results, strict=True)
-        ]
+        return results
 
     def _wider(self, search: Search, factor: float) -> Search:
         nbest = math.floor(search.nbest * factor)
         return replace(search, nbest=nbest, beam=max(nbest, search.beam * math.floor(factor)))
 
-    def _copied(self, request: Request) -> list[Found]:
-        """A sentence that is all spans and punctuation needs no model, and nor does one whose translation is given."""
-        if request.given:
-            return [Found(Translation(request.given, 0.0, 0.0), [], [])]
-        source, vocabulary = request.source, self.engine.codec.source.vocabulary
-        if (
-            request.prefix
-            or request.terms
-            or self.engine.codec.settings.task == "generate"
-            or not source.is_all_spans(vocabulary)
-        ):
-            return []
-        tokens = [
-            escape(source.spans[at]) if at in source.spans else vocabulary.tokens[index]
-            for at, index in enumerate(source.ids)
-        ]
-        return [Found(Translation(detokenize(tokens), 0.0, 0.0), [], [])]
+    def _run(self, requests: list[Request], search: Search) -> list[list[Found]]:
+        size = self.options.batch_size or max(1, self.engine.rows_at_once // search.beam)
+        lengths = [len(request.source.ids) for request in requests]
+        return self.engine.in_batches(partial(self._search, search=search), requests, lengths, size)
 
-    def _run(self, requests: list[Request], search: Search, constrained: bool) -> list[list[Found]]:
-        work = partial(self._constrained if constrained else self._free, search=search)
-        size = self.options.batch_size or max(1, self.engine.rows_at_once // search.beam // (1 + constrained))
-        return self.engine.in_batches(work, requests, [len(request.source.ids) for request in requests], size)
+    def _search(self, batch: list[Request], search: Search) -> list[list[Found]]:
+        engine, sampling = self.engine, self.options if self.options.sample else None
+        prefixes = [prefix_subwords(engine, request) for request in batch]
+        limits = [self._limit(request, len(prefix)) for request, prefix in zip(batch, prefixes, strict=True)]
+        steer = None
+        if sampling or any(prefixes):
+            ids = [engine.targets.prefix_ids(p, each.source.slots) for p, each in zip(prefixes, batch, strict=True)]
+            steer = Steer(ids, [request.seed for request in batch], sampling)
+        constraints = {row: each for row, each in enumerate(map(self._constraint, batch, prefixes)) if any(each)}
+        source = engine.encoder_input([request.source for request in batch])
+        found = beam_search(engine.model, source, limits, search, steer, constraints)
+        return self._as_text(batch, prefixes, limits, found)
 
-    def _free(self, batch: list[Request], search: Search) -> list[list[Found]]:
-        source, limits = self.engine.encoder_input([request.source for request in batch]), map(self._limit, batch)
-        steer = self._steer(batch, self.options if self.options.sample else None)
-        return self._as_text(batch, beam_search(self.engine.model, source, list(limits), search, steer))
-
-    def _constrained(self, batch: list[Request], search: Search) -> list[list[Found]]:
-        source, phrases = (
-            self.engine.encoder_input([request.source for request in batch]),
-            list(map(self._phrases, batch)),
-        )
-        limits = [
-            self._limit(each, sum(map(len, wanted)) + SPARE_TOKENS) for each, wanted in zip(batch, phrases, strict=True)
-        ]
-        search = replace(
-            search,
-            beam=max(search.beam, MIN_CONSTRAINED_BEAM),
-            length_penalty=CONSTRAINED_SHARE * search.length_penalty,
-        )
-        constraints = Constraints(phrases, self.engine.codec.target.unfinished_ids)
-        found = constrained_search(self.engine.model, source, limits, search, self._steer(batch, None), constraints)
-        return self._as_text(batch, found)
-
-    def _limit(self, request: Request, needed: int = 0) -> int:
-        needed += len(request.prefix)
+    def _limit(self, request: Request, prefix: int) -> int:
         usual = self.engine.codec.settings.longest_output or 2 * len(request.source.ids) + 10
-        return max(needed, self.options.max_length or usual + needed)
+        # Once it can repeat nothing, a translation that goes on is likely to need the room.
+        return max(prefix, self.options.max_length or usual * (1 + request.overran) + prefix)
 
-    def _steer(self, batch: list[Request], sampling: Options | None) -> Steer | None:
-        if not sampling and not any(request.prefix for request in batch):
-            return None
-        prefixes = [self.engine.codec.target.vocabulary.lookup(request.prefix) for request in batch]
-        return Steer(prefixes, [request.seed for request in batch], sampling)
+    def _constraint(self, request: Request, prefix: Sequence[Unit]) -> Constraint:
+        source, backwards = request.source, self.engine.codec.settings.reverse_target
+        order, markup = (
+            SlotOrder(source.slots, backwards) if any(s.token for s in source.slots) else None,
+            self._markup_for(source),
+        )
+        allowed = (lambda tokens: [*(order.options(tokens) if order else ()), *markup]) if order or markup else None
+        limits = self._limits_of(source, request.overran) if request.bans_loops else None
+        return Constraint(allowed, limits and (lambda tokens: limits.banned(tokens[len(prefix) :])))
 
-    def _phrases(self, request: Request) -> list[tuple[int, ...]]:
-        """The terms' ids, but for those that the prefix or a longer term holds."""
-        terms, codec = request.terms, self.engine.codec
-        others = [[detokenize(request.prefix), *(other for other in terms if other != term)] for term in terms]
-        needed = [
-            term for term, texts in zip(terms, others, strict=True) if not any(holds(text, term) for text in texts)
-        ]
-        return [tuple(codec.in_decoder_order(codec.target.encode(term))) for term in needed]
+    def _markup_for(self, source: Sentence) -> list[int]:
+        """The tokens whose markup characters the source has as plain text."""
+        marks = self.engine.codec.source.markup if self._markup else {}
+        if not marks or marks.keys().isdisjoint(source.ids):
+            return []
+        present = set().union(*(marks.get(token, ()) for token in source.ids))
+        return [token for token, characters in self._markup.items() if characters <= present]
 
-    def _as_text(self, requests: list[Request], found: list[list[Hypothesis]]) -> list[list[Found]]:
-        """Each request's first distinct texts. Attention is asked only where it is in doubt which span goes where."""
+    def _limits_of(self, source: Sentence, strict: bool = False) -> RepetitionLimits | None:
+        return self._repetition and self._repetition.for_source(source.ids, self.engine.codec.source.letters, strict)
+
+    def _loops(self, tokens: list[int], source: Sentence) -> bool:
+        """Most translations pass the strictest limits, which spares working out their own."""
+        suspect = self._repetition is not None and self._repetition.has_loop(tokens)
+        return suspect and (limits := self._limits_of(source)) is not None and limits.has_loop(tokens)
+
+    def _as_text(
+        self, requests: list[Request], prefixes: list[list[Unit]], limits: list[int], found: list[list[Hypothesis]]
+    ) -> list[list[Found]]:
+        """Each request's first distinct texts. Attention is asked only where it is in doubt what goes where."""
         engine, in_reading_order = self.engine, self.engine.codec.in_decoder_order
         doubtful = {
-            (row, rank): (request.source, in_reading_order(hypothesis.tokens))
+            (row, rank): (request.source, ids)
             for row, request in enumerate(requests)
             for rank, hypothesis in enumerate(found[row][: 2 * self.nbest - 1])
-            if engine.attends and not len(request.source.spans) == hypothesis.tokens.count(UNKNOWN) <= 1
+            if engine.attends and needs_attention(ids := in_reading_order(hypothesis.tokens), request.source)
         }
         attention = {
             key: each.attention for key, each in zip(doubtful, read_pairs(engine, [*doubtful.values()]), strict=True)
         }
 
-        def texts(row: int, request: Request) -> Iterator[Found]:
+        def texts(row: int, source: Sentence) -> Iterator[Found]:
             for rank, (written, log_prob, score) in enumerate(found[row]):
                 ids = in_reading_order(written)
-                tokens = engine.copier.write(ids, request.source, attention.get((row, rank)), request.prefix)
-                yield Found(Translation(detokenize(tokens), log_prob, score), ids, tokens)
+                tokens, inserted = restore(ids, source, engine.codec, attention.get((row, rank)), prefixes[row])
+                translation = Translation(detokenize(tokens) or " ".join(source.words), log_prob, score)
+                loops = self._loops(written[len(prefixes[row]) :], source)
+                yield Found(translation, source, ids, tokens, inserted, len(ids) >= limits[row], loops)
 
-        return [first_distinct(texts(row, request), self.nbest) for row, request in enumerate(requests)]
+        return [first_distinct(texts(row, request.source), self.nbest) for row, request in enumerate(requests)]
 
 
-def _holding(found: list[Found], terms: Sequence[str]) -> list[Found]:
-    """Those that hold every term. If the search has glued a stray subword to one in all, the best gets it again."""
-    if holding := [each for each in found if all(holds(each.text, term) for term in terms)]:
-        return holding
-    translation, ids, tokens = found[0]
-    for term in terms:
-        if not holds(translation.text, term):
-            insert(tokens, term)
-    return [Found(translation._replace(text=detokenize(tokens)), ids, tokens)]
+def _copied(request: Request) -> list[Found]:
+    """Layout needs no model. Nor does a sentence that is all placeholders, or one whose translation is given."""
+    source = request.source
+    text = request.given or (None if request.prefix and len(source.ids) else source.verbatim)
+    return [] if text is None else [Found(Translation(text, 0.0, 0.0), source, [], [])]
+
+
+def _revised(request: Request, results: Sequence[Found]) -> Request | None:
+    """What to search for instead, if a translation lacks a term or a placeholder, or loops."""
+    source = request.source
+    if source.hiding and not all(holds_all(found.text, source.spelt) for found in results):
+        return request._replace(source=source.hiding)
+    if not request.bans_loops and any(found.loops or found.truncated for found in results):
+        return request._replace(bans_loops=True, overran=any(found.truncated for found in results))
+    return None

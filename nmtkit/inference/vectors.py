@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from nmtkit.inference.engine import Engine, Source
-from nmtkit.text.copying import Sentence
+from nmtkit.text.pipeline import Sentence
 
 BATCH_SENTENCES = 128
 

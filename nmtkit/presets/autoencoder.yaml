@@ -31,3 +31,9 @@ training:
   copy_lessons: 0.04
   dropout: 0.1
   dropout_ramp_epochs: 12
+augmentation:
+  joined: 0
+  fragments: 0
+  placeholders: 0
+  case: 0
+  final_punctuation: 0

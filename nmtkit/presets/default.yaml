@@ -25,3 +25,9 @@ training:
   copy_lessons: 0.04
   dropout: 0.25
   dropout_ramp_epochs: 12
+augmentation:
+  joined: 0.02
+  fragments: 0.05
+  placeholders: 0.05
+  case: 0.02
+  final_punctuation: 0.02

@@ -29,5 +29,11 @@ training:
   dropout: 0
   dropout_ramp_epochs: 0
   validations: 15
+augmentation:
+  joined: 0
+  fragments: 0
+  placeholders: 0
+  case: 0
+  final_punctuation: 0
 budget:
   epochs: 7.5

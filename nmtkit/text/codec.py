@@ -1,6 +1,7 @@
 """The whole way from a line to ids and back, and its files in a prepared or model folder."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, lru_cache
@@ -12,24 +13,26 @@ from pydantic import NonNegativeInt, PositiveInt, TypeAdapter
 
 from nmtkit.folders import reading, write_lines
 from nmtkit.text.bpe import Bpe
-from nmtkit.text.languages import UNSPACED
-from nmtkit.text.names import SeenTokens
+from nmtkit.text.numbers import NumberMarks
 from nmtkit.text.style import Style
 from nmtkit.text.tokenizer import JOINER, Tokenizer, detokenize
-from nmtkit.text.vocabulary import Vocabulary
+from nmtkit.text.vocabulary import SLOTS, SPECIALS, UNKNOWN, Vocabulary
+from nmtkit.text.word_counts import SeenTokens, WordCounts
 
-CODEC_FILES = SETTINGS, CODES, SOURCE_VOCABULARY, TARGET_VOCABULARY, SEEN, SCALING = (
+CODEC_FILES = SETTINGS, CODES, SOURCE_VOCABULARY, TARGET_VOCABULARY, WORDS, SEEN, SCALING = (
     "text.json",
     "bpe.codes",
     "source.vocab",
     "target.vocab",
+    "source.words.npy",
     "source.seen.npy",
     "source.scaling.npy",
 )
 CACHED_WORDS = 1 << 17
-_STYLES = "source_style", "target_style"
+_MARKUP = re.compile(rf"[<>&{{}}`*\\]|%(?=[{JOINER}\w])")
+_STYLES = "source_style", "target_style", "endings", "number_marks"
 # These may differ between models that read and write the same tokens.
-_HABITS = "max_length", "split_sentences", "copy_names", "longest_output", "task", "context", *_STYLES
+_HABITS = "max_length", "usual_length", "split_sentences", "copy_names", "longest_output", "task", "context", *_STYLES
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,9 @@ class TextSettings:
     reverse_source: bool = True
     reverse_target: bool = False
     max_length: PositiveInt = 200  # of a training sentence, in vocabulary tokens
+    usual_length: PositiveInt | None = None  # that hardly any training source exceeds, in the same tokens
     split_sentences: bool = True  # in translating
-    copy_names: bool = False  # those that training never saw
+    copy_names: bool = False  # those that the model has not learnt
     task: str = "translate"  # or `generate`, whose output need not say what its source does, or `rebuild`
     context: NonNegativeInt = 0  # the lines before a target that its source holds
     longest_output: PositiveInt | None = None  # in tokens, where that does not follow from the source's length
@@ -52,6 +56,8 @@ class TextSettings:
     source_features: PositiveInt | None = None  # the width of the vectors that stand for source text
     source_style: Style = field(default_factory=Style)  # as found in the training text
     target_style: Style = field(default_factory=Style)
+    endings: tuple[str, ...] | None = None  # the marks that commonly end a source, the commonest first; "" for none
+    number_marks: NumberMarks | None = None  # where the two sides write numbers differently
 
     @property
     def languages(self) -> list[str]:
@@ -73,31 +79,41 @@ class Side:
         self.bpe = bpe
         self.vocabulary = vocabulary
         self.encode_word = lru_cache(CACHED_WORDS)(self._encode_word)
+        self._word_tokens = lru_cache(CACHED_WORDS)(tokenizer.tokens)
+        self.encode_token = lru_cache(CACHED_WORDS)(self._encode_token)
 
     def encode(self, line: str) -> list[int]:
         return [index for word in self.tokenizer.words(line) for index in self.encode_word(word)]
 
+    def tokens(self, line: str) -> list[str]:
+        """Before BPE."""
+        return [token for word in self.tokenizer.words(line) for token in self._word_tokens(word)]
+
     def segment(self, token: str) -> list[str]:
         return self.bpe.segment(token, self.vocabulary.ids) if self.bpe else [token]
 
-    def encode_token(self, token: str) -> list[int]:
+    def _encode_token(self, token: str) -> list[int]:
         return self.vocabulary.lookup(self.segment(token))
 
     def decode(self, ids: Iterable[int]) -> str:
         return detokenize(self.vocabulary.tokens[index] for index in ids)
 
     @cached_property
+    def letters(self) -> list[int]:
+        """How many each token has, or -1 for one that stands for a placeholder."""
+        tokens = enumerate(self.vocabulary.tokens)
+        return [-1 if " " in token or index == UNKNOWN else sum(map(str.isalpha, token)) for index, token in tokens]
+
+    @cached_property
+    def markup(self) -> dict[int, set[str]]:
+        """The tokens that could begin a tag, an entity or a field, each with its characters that could."""
+        found = ((index, _MARKUP.findall(token)) for token, index in self.vocabulary.ids.items() if " " not in token)
+        return {index: set(characters) for index, characters in found if characters}
+
+    @cached_property
     def invisible_ids(self) -> list[int]:
         """Bare joiners, which decode to nothing."""
         return [index for token, index in self.vocabulary.ids.items() if not token.strip(JOINER)]
-
-    @cached_property
-    def unfinished_ids(self) -> set[int]:
-        """Subwords that leave a word open."""
-        open_ended = ((token[-2:-1], index) for token, index in self.vocabulary.ids.items() if token.endswith(JOINER))
-        return {
-            index for last, index in open_ended if last in ("", JOINER) or (last.isalnum() and not UNSPACED.match(last))
-        }
 
     def _encode_word(self, word: str) -> list[int]:
         return [index for token in self.tokenizer.tokens(word) for index in self.encode_token(token)]
@@ -110,11 +126,13 @@ class Codec:
         bpe: Bpe | None,
         source: Vocabulary,
         target: Vocabulary,
-        seen: SeenTokens | None = None,
+        words: WordCounts | None = None,
         scaling: NDArray[np.floating] | None = None,
+        seen: SeenTokens | None = None,
     ) -> None:
+        """Formats 1 and 2 have no counts of `words`. Format 2 may tell which tokens were `seen`."""
         self.settings = settings
-        self.seen = seen
+        self.words, self.seen = words, seen
         self.scaling = scaling  # [2, F]: the mean and the spread of each feature
         self.bpe = bpe
         source_tokenizer, target_tokenizer = settings.tokenizers()
@@ -130,6 +148,18 @@ class Codec:
     def takes_copy_lessons(self) -> bool:
         """Whole words have unknown tokens enough, arrays have none, and an autoencoder would have nothing else."""
         return bool(self.bpe) and not self.settings.source_features and self.settings.task != "rebuild"
+
+    @cached_property
+    def translates_words(self) -> bool:
+        """Whether a target says in words what its source does, so that placeholders, case and layout carry over."""
+        settings, commonest = self.settings, self.source.vocabulary.tokens[len(SPECIALS) : len(SPECIALS) + 10]
+        particular = settings.keep_spaces or settings.characters or settings.source_features
+        return settings.task == "translate" and not particular and any(map(str.isalpha, "".join(commonest)))
+
+    @property
+    def has_slots(self) -> bool:
+        """Whether the vocabularies have numbered tokens for placeholders."""
+        return SLOTS[0] in self.target.vocabulary.ids
 
     def scaled(self, frames: NDArray[np.floating]) -> NDArray[np.floating]:
         assert self.scaling is not None
@@ -164,6 +194,8 @@ class Codec:
         self.target.vocabulary.save(folder / TARGET_VOCABULARY)
         if self.bpe:
             self.bpe.save(folder / CODES)
+        if self.words:
+            self.words.save(folder / WORDS)
         if self.seen:
             self.seen.save(folder / SEEN)
         if self.scaling is not None:
@@ -175,7 +207,8 @@ class Codec:
             settings = TypeAdapter(TextSettings).validate_json(path.read_bytes())
         bpe = Bpe.load(folder / CODES) if settings.subwords else None
         source, target = (Vocabulary.load(folder / name) for name in (SOURCE_VOCABULARY, TARGET_VOCABULARY))
-        seen = SeenTokens.load(folder / SEEN) if settings.copy_names else None
+        words = WordCounts.load(folder / WORDS) if (folder / WORDS).exists() else None
+        seen = SeenTokens.load(folder / SEEN) if settings.copy_names and not words else None
         with reading(folder / SCALING) as path:
             scaling = np.load(path).reshape(2, settings.source_features) if settings.source_features else None
-        return cls(settings, bpe, source, target, seen, scaling)
+        return cls(settings, bpe, source, target, words, scaling, seen)

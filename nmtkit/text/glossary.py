@@ -40,11 +40,6 @@ class Glossary:
                     break
 
 
-def holds(text: str, term: str) -> bool:
-    places = (match.start() for match in re.finditer(f"(?={re.escape(term)})", text))
-    return any(_is_boundary(text, start) and _is_boundary(text, start + len(term)) for start in places)
-
-
 def _is_boundary(text: str, place: int) -> bool:
     around = text[place - 1 : place + 1] if place else ""
     return len(around) < 2 or not around.isalnum() or bool(UNSPACED.search(around))

@@ -1,17 +1,39 @@
-"""Telling a name or a number that training never saw, which is better copied than spelt out by the model."""
+"""Telling a name that the model has not learnt, which is better copied than spelt out, from an ordinary word."""
 
-import zlib
+import math
+import unicodedata
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping
-from pathlib import Path
+from enum import IntEnum, auto
+from functools import cached_property
+from itertools import islice
 
-import numpy as np
-from numpy.typing import NDArray
-
-from nmtkit.folders import reading
+from nmtkit.text.casing import KNOWN, Recaser
 from nmtkit.text.tokenizer import JOINER
+from nmtkit.text.vocabulary import SPECIALS, Vocabulary
+from nmtkit.text.word_counts import in_mixed_case
 
+LEARNT = 30  # occurrences, from which a model is trusted to write a name itself
 MIN_EVIDENCE = 10  # names seen once, which show how the corpus treats new ones
+COPIED_SHARE = 0.25  # of those, from which a corpus in two scripts is taken to keep names as they are
+NOUN_SHARE = 0.2  # of words with a capital of their own, from which a language is taken to capitalise its nouns
+REFERENCE_LINES, MAX_PRIOR = 30_000, 6.0
+NGRAM, SPELLING_TOKENS, PRIOR_COUNT = 4, 8000, 8
+
+
+class Position(IntEnum):
+    """Where a word stands, which decides what its capital means."""
+
+    INNER = auto()
+    AFTER_TITLE = auto()  # as after "Mr."
+    AFTER_NUMBER = auto()  # for a word in lower case, which may be a unit
+    INITIAL = auto()
+    INTRODUCTORY = auto()  # first, and before a word that could itself begin the sentence
+    UNCASED = auto()  # in capitals or Title Case, where a capital means nothing
+
+
+# An unseen word whose capital may come from its position is a name if its spelling scores below this.
+SPELLING_THRESHOLDS = {Position.INITIAL: 5.5, Position.INTRODUCTORY: -3.0, Position.UNCASED: 2.5}
 
 
 def looks_like_a_name(token: str) -> bool:
@@ -20,46 +42,84 @@ def looks_like_a_name(token: str) -> bool:
 
 
 def copies_names(source_counts: Mapping[str, int], target_tokens: Container[str]) -> bool:
-    """Whether most names seen only once are in the target text too. Not so for German nouns, or in another script."""
-    folded: Counter[str] = Counter()
-    for token, count in source_counts.items():
-        folded[_folded(token)] += count
-    once = [token for token in source_counts if looks_like_a_name(token) and folded[_folded(token)] == 1]
-    return len(once) >= MIN_EVIDENCE and sum(token in target_tokens for token in once) > len(once) / 2
+    """Whether a corpus in two scripts keeps its rarest names as they are, and does not transliterate them."""
+    once = [t for t, n in source_counts.items() if n == 1 and t[0].isupper() and t.lower() not in source_counts]
+    return len(once) >= MIN_EVIDENCE and sum(token in target_tokens for token in once) > COPIED_SHARE * len(once)
 
 
-class SeenTokens:
-    """The training source's tokens, in any letter case, as sorted checksums: millions of them open at once."""
+def share_a_script(source: Vocabulary, target: Vocabulary) -> bool:
+    def script(vocabulary: Vocabulary) -> list[str]:
+        letters = filter(str.isalpha, "".join(vocabulary.tokens[len(SPECIALS) : 200]))
+        return [
+            name for name, _ in Counter(unicodedata.name(each, " ").split(" ")[0] for each in letters).most_common(1)
+        ]
 
-    def __init__(self, checksums: NDArray[np.uint32]) -> None:
-        self.checksums = checksums
+    return script(source) == script(target) != []
 
-    @classmethod
-    def of(cls, tokens: Iterable[str]) -> "SeenTokens":
-        return cls(np.unique(np.fromiter(map(_checksum, tokens), np.uint32)))
 
-    def __or__(self, other: "SeenTokens") -> "SeenTokens":
-        return SeenTokens(np.union1d(self.checksums, other.checksums))
+class NameFinder:
+    def __init__(self, recaser: Recaser, source: Vocabulary, target: Vocabulary) -> None:
+        self._recaser, self._counts, self._source, self._target = recaser, recaser.counts, source, target
 
-    def is_new_name(self, token: str) -> bool:
-        if not looks_like_a_name(token):
+    def is_name(self, word: str, position: Position) -> bool:
+        given, lower = self._counts[word], self._counts[word.lower()]
+        if not lower.total and not given.total and self._is_copied_in_own_case(word):
+            return True
+        if word == word.lower():
             return False
-        checksum = np.uint32(_checksum(token))
-        place = self.checksums.searchsorted(checksum)
-        return checksum not in self.checksums[place : place + 1]
+        if position == Position.INNER and word.istitle() and self._capitalises_nouns:
+            position = Position.UNCASED
+        elif position in (Position.INITIAL, Position.INTRODUCTORY) and not word[1:].islower() and len(word) > 1:
+            position = Position.INNER  # as in "NATO" or "McDonald", the capitals are its own
+        certain = position in (Position.INNER, Position.AFTER_TITLE)
+        if position == Position.AFTER_TITLE and given.inner < LEARNT:
+            return True
+        if certain and word.isupper() and self._recaser.is_keyword(word):
+            return given.total < LEARNT
+        if lower.total > (max(KNOWN, given.inner) if certain else 0):
+            return False
+        known = given if given.total else self._counts[self._recaser.usual(word)]
+        if known.total > lower.total:  # training shows whether it is copied or translated
+            return known.total < LEARNT and 2 * known.in_target >= known.total
+        if certain:  # a word that is only shouted is still an ordinary word
+            return not (
+                word.isupper() and len(word) > 4 and self._spelling(word) > SPELLING_THRESHOLDS[Position.INITIAL]
+            )
+        if not self._counts.complete:  # the word may well have been seen
+            return self._spelling(word) < SPELLING_THRESHOLDS[Position.INTRODUCTORY]
+        # The more text training saw, the fewer ordinary words it missed.
+        prior = min(MAX_PRIOR, max(0.0, 2 * math.log((1 + self._counts.lines) / REFERENCE_LINES)))
+        return self._spelling(word) < SPELLING_THRESHOLDS[position] + prior
 
-    def save(self, path: Path) -> None:
-        np.save(path, self.checksums)
+    def _is_copied_in_own_case(self, word: str) -> bool:
+        """As a rare acronym is, or a name such as `PowerPC`, in whatever case the user has written it."""
+        upper, mixed = self._counts[word.upper()], self._counts[in_mixed_case(word)]
+        return 0 < mixed.total <= 2 * mixed.in_target or 0 < upper.total <= min(LEARNT - 1, 2 * upper.in_target)
 
-    @classmethod
-    def load(cls, path: Path) -> "SeenTokens":
-        with reading(path):
-            return cls(np.load(path))
+    def _spelling(self, word: str) -> float:
+        """How much likelier its letters are in this order, as an ordinary word of the source, than in any order."""
+        ngrams, letters, score = self._ngrams, f"^{word.lower()}$", 0.0
+        for end in range(1, len(letters)):
+            probability = alone = (ngrams[letters[end]] + 0.1) / (ngrams[""] + 1)
+            for start in range(end - 1, max(-1, end - NGRAM), -1):
+                seen = ngrams[letters[start : end + 1]] + PRIOR_COUNT * probability
+                probability = seen / (ngrams[letters[start:end]] + PRIOR_COUNT)
+            score += math.log(probability / alone)
+        return score
 
+    @cached_property
+    def _ngrams(self) -> Counter[str]:
+        """Of the letters of the vocabulary's lower-case tokens. The empty string counts all letters."""
+        tokens = (token for token in self._tokens() if token.islower() and token.rstrip(JOINER).isalpha())
+        spelt = [f"^{token[:-1]}" if token[-1] == JOINER else f"^{token}$" for token in tokens]
+        return Counter(each[at : at + n] for each in spelt for n in range(NGRAM + 1) for at in range(len(each) - n + 1))
 
-def _folded(token: str) -> str:
-    return token.strip(JOINER).lower()
+    @cached_property
+    def _capitalises_nouns(self) -> bool:
+        """As German does: many words have no lower-case form, and yet are translated."""
+        words = [token for token in self._tokens() if len(token) > 3 and token.isalpha()]
+        nouns = (w for w in words if w.istitle() and w.lower() not in self._source.ids and w not in self._target.ids)
+        return sum(1 for _ in nouns) > NOUN_SHARE * len(words)
 
-
-def _checksum(token: str) -> int:
-    return zlib.crc32(_folded(token).encode(errors="surrogatepass"))
+    def _tokens(self) -> Iterable[str]:
+        return islice(self._source.ids, SPELLING_TOKENS)

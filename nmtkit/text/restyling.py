@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
+from nmtkit.text.casing import likeliest_case
 from nmtkit.text.codec import Side
 from nmtkit.text.style import ESCAPES, FIRST_LETTER, Style, escape, unescape
 from nmtkit.text.tokenizer import Tokenizer, detokenize
-
-CAPITAL_HANDICAP = 8  # on its rank in frequency: many a word has its capital only from starting sentences
 
 _WORD = re.compile(r"(?<![\w&])[^\W\d_]+")  # but not the name of an escape
 # Moses joins "l' eau" and "it 's" only if it is told the language, and "l ’ eau" never.
@@ -35,7 +34,7 @@ class Restyler:
             "escaped": (wanted.escaped and not given.escaped and escapable, escape),
         }
         self.steps = {name: step for name, (needed, step) in steps.items() if needed}
-        self._likeliest_case = lru_cache(1 << 17)(self._likeliest_case_of)
+        self._likeliest_case = lru_cache(1 << 17)(partial(likeliest_case, side=side))
 
     def __call__(self, line: str) -> str:
         for step in self.steps.values():
@@ -44,16 +43,6 @@ class Restyler:
 
     def _recase(self, line: str, words: int = 0) -> str:
         return _WORD.sub(lambda match: self._likeliest_case(match[0].lower()), line, count=words)
-
-    def _likeliest_case_of(self, word: str) -> str:
-        """The form that the model spells in the fewest subwords, or, as one subword, has seen far more often."""
-
-        def rarity(form: str) -> tuple[bool, int, int]:
-            ids = self.side.encode_token(form)
-            rank = ids[0] * (1 if form == word else CAPITAL_HANDICAP) if len(ids) == 1 else 0
-            return self.side.decode(ids) != form, len(ids), rank
-
-        return min((word, word.capitalize(), word.upper()), key=rarity)
 
     def _capitalize(self, line: str) -> str:
         return FIRST_LETTER.sub(lambda match: match[1] + match[2].upper(), line)

@@ -7,7 +7,7 @@ detokenising needs no rules: `l'homme.` is `l'￭ homme ￭.`. Subwords are join
 import re
 import string
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from typing import Any
@@ -29,6 +29,7 @@ _LETTERS = string.ascii_letters + "".join(filter(str.isalpha, map(chr, range(0xC
 _LETTER_RUN = re.compile(f"[{_LETTERS}]+")
 _STRAIGHT = str.maketrans("’", "'")
 _SHAPE = str.maketrans(dict.fromkeys(_LETTERS.replace("s", ""), "a")) | _STRAIGHT
+_DOTS = re.compile(r"(\.{20,})")
 _CACHED_SHAPES = 1 << 16
 
 
@@ -52,22 +53,25 @@ class Tokenizer:
         """The tokens of one word. They do not depend on its neighbours, so each distinct word is cut only once."""
         if word.isascii() and word.isalnum() and len(word) <= MAX_TOKEN_CHARACTERS:
             return [word]
-        pieces = [
+        return with_joiners(self.pieces(word))
+
+    def pieces(self, word: str) -> list[str]:
+        """The tokens of one word, without their joiners."""
+        return [
             piece[start : start + MAX_TOKEN_CHARACTERS]
             for piece in ([word] if self.tokenized or ord(word[0]) in _UNBLANKS else self._moses_pieces(word))
             for start in range(0, len(piece), MAX_TOKEN_CHARACTERS)
         ]
-        tokens = [escape(piece) for piece in pieces]
-        for right in range(1, len(pieces)):
-            # The joiner goes on the punctuation, so that a word is the same token wherever it stands.
-            if pieces[right][0].isalnum() and not pieces[right - 1][-1].isalnum():
-                tokens[right - 1] += JOINER
-            else:
-                tokens[right] = JOINER + tokens[right]
-        return tokens
 
     def _moses_pieces(self, word: str) -> list[str]:
         """Words of one shape, such as `l'homme,` and `d'abord,`, are cut at the same places."""
+        if len(word) > MAX_TOKEN_CHARACTERS and _DOTS.search(word):  # Moses takes quadratic time over these
+            return [
+                piece
+                for part in _DOTS.split(word)
+                if part
+                for piece in ([part] if _DOTS.match(part) else self._moses_pieces(part))
+            ]
         shape = word.translate(_SHAPE)
         if "." in word and not self._in_abbreviations.isdisjoint(_LETTER_RUN.findall(f"{word} {shape}")):
             shape = word.translate(_STRAIGHT)
@@ -93,8 +97,19 @@ class Tokenizer:
         return moses
 
 
+def with_joiners(pieces: Sequence[str]) -> list[str]:
+    """The joiner goes on the punctuation, so that a word is the same token wherever it stands."""
+    tokens = [escape(piece) for piece in pieces]
+    for right in range(1, len(pieces)):
+        if pieces[right][0].isalnum() and not pieces[right - 1][-1].isalnum():
+            tokens[right - 1] += JOINER
+        else:
+            tokens[right] = JOINER + tokens[right]
+    return tokens
+
+
 def detokenize(tokens: Iterable[str]) -> str:
-    text = _JOINT.sub("", " ".join(tokens))
+    text = _JOINT.sub("", " ".join(filter(None, tokens)))
     for literal, stand_in in _STAND_INS.items():
         text = text.replace(stand_in, literal)
     return _KEPT_BLANKS.sub(lambda blanks: blanks[1].replace(" ", "").translate(_UNBLANKS), text)

@@ -10,6 +10,10 @@ from nmtkit.text.tokenizer import JOINER
 PAD, UNKNOWN, START, END = range(4)
 SPECIALS = ("<pad>", "<unk>", "<s>", "</s>")
 
+# Tokens that stand for placeholders, and hints at what one holds. They have spaces, so no text can be taken for one.
+SLOTS = tuple(f"<placeholder {number}>" for number in range(1, 7))
+HINTS = {hint: f"<hint {hint}>" for hint in ("code", "symbol", "name", "term", "vowel", "one", "number", "year")}
+
 MIN_SUBWORD_COUNT = 5  # a rarer subword is learnt badly and slows the output layer, so it is spelt with smaller ones
 
 
@@ -21,6 +25,17 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return len(self.tokens)
+
+    def extended(self, tokens: Sequence[str]) -> "Vocabulary":
+        return Vocabulary([*self.tokens[len(SPECIALS) :], *tokens])
+
+    def rank(self, token: str) -> int:
+        """Tokens are in order of falling frequency. One that is missing comes after them all."""
+        return self.ids.get(token, len(self.tokens))
+
+    def usual_spacing(self, mark: str) -> str:
+        """The token for a punctuation mark after a word: French has a space before `?`, and English has none."""
+        return min(JOINER + mark, mark, key=self.rank)
 
     def lookup(self, tokens: Iterable[str]) -> list[int]:
         return [self.ids.get(token, UNKNOWN) for token in tokens]

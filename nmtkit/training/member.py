@@ -157,9 +157,9 @@ class MemberTraining:
         log.info(f"member {self.member}, epoch {result.epoch:.2f}: validation loss {loss:.3f}, BLEU {bleu:.2f}{sample}")
 
     def _translator(self, network: Seq2Seq, stop: Event | None = None) -> Translator:
-        return Translator(
-            Engine([network], self.setup.data.codec, self.setup.hardware.device, self.setup.workers.until(stop))
-        )
+        setup = self.setup
+        engine = Engine([network], setup.augmenter.pipeline, setup.hardware.device, setup.workers.until(stop))
+        return Translator(engine, warns=False)
 
     def _save_weights(self) -> None:
         save_tensors(self.run.folder.weights_path(self.member), self.learner.result.state_dict())

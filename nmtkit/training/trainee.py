@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from threading import Lock
 
 import numpy as np
@@ -11,13 +12,14 @@ from torch import Tensor
 from nmtkit.config import Config
 from nmtkit.corpus.batches import TrainingBatches
 from nmtkit.corpus.prepared import PreparedData
-from nmtkit.corpus.sequences import Integers
 from nmtkit.errors import NmtkitError
 from nmtkit.hardware import Hardware, Workers
 from nmtkit.models.seq2seq import Seq2Seq
+from nmtkit.training.augmentation import Augmenter
 from nmtkit.training.copy_lessons import with_copy_lessons
 from nmtkit.training.learner import Learner
 from nmtkit.training.memory import tokens_that_fit
+from nmtkit.training.objective import Pair
 from nmtkit.training.ranks import Ranks
 from nmtkit.training.sampling import VocabularySampler
 from nmtkit.training.schedule import Rates
@@ -37,6 +39,10 @@ class Setup:
     workers: Workers
     ranks: Ranks
 
+    @cached_property
+    def augmenter(self) -> Augmenter:
+        return Augmenter(self.data, self.config.augmentation)
+
 
 class Trainee:
     def __init__(self, setup: Setup, member: int) -> None:
@@ -54,17 +60,17 @@ class Trainee:
         self.batches = TrainingBatches(
             data.source.lengths, data.target.lengths, training.batch_size, training.batch_unit, self._seed
         )
-        self._stream: Iterator[Integers] | None = None
+        self._stream: Iterator[list[Pair]] | None = None
 
     def step(self, number: int, rates: Rates) -> tuple[Tensor, int]:
         """Take the next step, which is `number`. Give its summed loss and its target tokens."""
-        data, lessons = self.setup.data, self.setup.config.training.copy_lessons
+        data, training, augmenter = self.setup.data, self.setup.config.training, self.setup.augmenter
         if self._stream is None or number % ALIGNING_STEPS == 0:
             self.learner.align()
-        self._stream = self._stream or self.batches.from_step(number)
-        pairs = [(data.source[row], data.target[row]) for row in next(self._stream).tolist()]
-        if lessons and data.codec.takes_copy_lessons:
-            pairs = with_copy_lessons(pairs, data.codec, lessons, [*self._seed, number, 0, 1])
+        self._stream = self._stream or augmenter.batches(self.batches, number, training.batch_unit, self._seed)
+        pairs = next(self._stream)
+        if training.copy_lessons and data.codec.takes_copy_lessons and not augmenter.pipeline.numbered:
+            pairs = with_copy_lessons(pairs, data.codec, training.copy_lessons, [*self._seed, number, 0, 1])
         return self.learner.step(pairs, rates, [*self._seed, number]), sum(len(target) + 1 for _, target in pairs)
 
 

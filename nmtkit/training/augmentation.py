@@ -1,0 +1,114 @@
+"""Seeded augmentation: a corpus' batches, as the text pipeline will show such text, and with some pairs transformed."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import islice
+from random import Random
+
+import numpy as np
+
+from nmtkit.config import AugmentationConfig
+from nmtkit.corpus.batches import TrainingBatches, exactly
+from nmtkit.corpus.prepared import PreparedData
+from nmtkit.text.names import LEARNT
+from nmtkit.text.pipeline import TextPipeline
+from nmtkit.text.slots import target_ids
+from nmtkit.text.targets import TargetReader
+from nmtkit.text.tokenizer import JOINER
+from nmtkit.text.vocabulary import SLOTS
+from nmtkit.training.lexicon import Lexicon
+from nmtkit.training.objective import Pair
+from nmtkit.training.transforms import TRANSFORMS, Context, Example
+
+POOL_BATCHES = 256  # are transformed together, and sorted by their new lengths so that little is lost to padding
+LEXICON_CELLS = 2_000_000  # source length times target length, over the pairs that the lexicon is learnt from
+CACHED_PAIRS = 100_000
+
+_ORDINARY_TOKEN = re.compile(rf"{JOINER}?(?:['’]?[^\W\d_]+(?:-[^\W\d_]*)*['’]?{JOINER}?|[.,;:!?'’\"。，？！]+)")
+
+
+class Augmenter:
+    def __init__(self, data: PreparedData, config: AugmentationConfig) -> None:
+        self._data, self._codec = data, data.codec
+        self.pipeline = TextPipeline(data.codec, numbered=config.placeholders > 0)
+        self._targets = TargetReader(self.pipeline)
+        self._probabilities = np.array([getattr(config, name) for name in TRANSFORMS]) * data.codec.translates_words
+        self._with_placeholders = lru_cache(CACHED_PAIRS)(lambda row: self._encoded(self._example(row)))
+
+    def batches(self, batches: TrainingBatches, step: int, unit: str, seed: Sequence[int]) -> Iterator[list[Pair]]:
+        """From `step` on. A pool gives as many batches as it took, so a step's number is its place in the data."""
+        if not self._probabilities.any():
+            yield from ([self._stored(row) for row in rows.tolist()] for rows in batches.from_step(step))
+        size = -(-batches.per_epoch // -(-batches.per_epoch // POOL_BATCHES))
+        first = step - step % batches.per_epoch % size
+        stream = batches.from_step(first)
+        while True:
+            count = min(size, batches.per_epoch - first % batches.per_epoch)
+            random = np.random.default_rng([*seed, first, 0, 2])
+            pairs = list(self._transformed(np.concatenate(list(islice(stream, count))).tolist(), random))
+            source, target = np.array([(len(source), len(target)) for source, target in pairs]).T
+            for rows in exactly(count, source, target, unit, random)[max(0, step - first) :]:
+                yield [pairs[row] for row in rows.tolist()]
+            first += count
+
+    def _transformed(self, rows: list[int], generator: np.random.Generator) -> Iterator[Pair]:
+        random = Random(int(generator.integers(2**63)))
+        context = Context(self.pipeline, self._lexicon, random, lambda: self._example(random.choice(rows)))
+        chosen = generator.random((len(rows), len(TRANSFORMS))) < self._probabilities
+        for row, applies in zip(rows, chosen.tolist(), strict=True):
+            if not any(applies):
+                stored = self._stored(row)
+                yield self._with_placeholders(row) if self._may_have_placeholders(stored[0]) else stored
+                continue
+            examples = [self._example(row)]
+            for transform, applied in zip(TRANSFORMS.values(), applies, strict=True):
+                if applied:
+                    examples = [result for example in examples for result in transform(example, context)]
+            # Sentences number their placeholders from the first slot, which would leave the later ones untrained.
+            yield from (self._encoded(each, random.choice((0, random.randrange(len(SLOTS))))) for each in examples)
+
+    def _stored(self, row: int) -> Pair:
+        return self._data.source[row], self._data.target[row]
+
+    def _example(self, row: int) -> Example:
+        codec, (source, target) = self._codec, self._stored(row)
+        texts = codec.source.decode(codec.in_encoder_order(source)), codec.target.decode(codec.in_decoder_order(target))
+        if self._may_have_placeholders(source):
+            return Example(*self._targets.read_pair(*texts))
+        return Example([*codec.source.tokens(texts[0])], [*codec.target.tokens(texts[1])])
+
+    def _encoded(self, example: Example, first_slot: int = 0) -> Pair:
+        source, slots, _ = self.pipeline.slots.source_ids(example.source, first_slot)
+        target = target_ids(example.target, slots, self._codec.target.encode_token)
+        return self._codec.in_encoder_order(source), self._codec.in_decoder_order(target)
+
+    def _may_have_placeholders(self, source: list[int]) -> bool:
+        return not self._suspects.isdisjoint(source)
+
+    @cached_property
+    def _suspects(self) -> set[int]:
+        """The source's subwords that may be part of a placeholder: all but common words and punctuation."""
+        counts, tokens = self.pipeline.counts, self._codec.source.vocabulary.ids if self.pipeline.numbered else {}
+        return {
+            index
+            for token, index in tokens.items()
+            if not _ORDINARY_TOKEN.fullmatch(token)
+            or (token != token.lower() and (token[-1] == JOINER or counts[token].total < LEARNT))
+        }
+
+    @cached_property
+    def _lexicon(self) -> Lexicon:
+        codec, sample = self._codec, np.random.default_rng(0).permutation(min(len(self._data.source), 10**6))[:50_000]
+        sample = sample * max(1, len(self._data.source) // 10**6)
+        cells = np.cumsum(self._data.source.take(sample).lengths * self._data.target.take(sample).lengths)
+        pairs = map(self._stored, sample[: 1 + cells.searchsorted(LEXICON_CELLS)].tolist())
+        return Lexicon(
+            [
+                (
+                    codec.source.tokens(codec.source.decode(codec.in_encoder_order(source))),
+                    codec.target.tokens(codec.target.decode(codec.in_decoder_order(target))),
+                )
+                for source, target in pairs
+            ]
+        )
