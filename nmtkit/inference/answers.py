@@ -14,6 +14,7 @@ from nmtkit.inference.searching import Found, Searcher
 from nmtkit.text.forms import PlaceholderFinder
 
 LOST_SHARE = 0.8  # of the length of its halves' translations, below which a translation has lost one of them
+MAX_GROWTH = 1.5  # in characters
 
 _INNER_MARK = re.compile(r"[.!?…؟।։።。！？]+\W*\w")
 
@@ -66,7 +67,7 @@ def _with_no_sentence_lost(searcher: Searcher, requests: Sequence[Request]) -> l
     apart = iter(searcher(list(chain.from_iterable(halves.values()))))
     for row, some in halves.items():
         lists = list(islice(apart, len(some)))
-        if len(results[row][0][0].text) < LOST_SHARE * sum(len(found[0].text) for found in lists):
+        if _has_lost_a_part(results[row][0][0], [found[0] for found in lists]):
             results[row] = lists
     return results
 
@@ -74,6 +75,12 @@ def _with_no_sentence_lost(searcher: Searcher, requests: Sequence[Request]) -> l
 def _seems_short(found: Found) -> bool:
     marks, source_marks = (len(_INNER_MARK.findall(text)) for text in (found.text, " ".join(found.source.words)))
     return marks < source_marks or len(found.ids) < len(found.source.ids)
+
+
+def _has_lost_a_part(whole: Found, parts: Sequence[Found]) -> bool:
+    """A part that is no sentence may make the model ramble, so it counts for little more than its source's length."""
+    lengths = (min(len(part.text), MAX_GROWTH * len(" ".join(part.source.words))) for part in parts)
+    return len(whole.text) < LOST_SHARE * sum(lengths) or ("?" in parts[-1].text and "?" not in whole.text)
 
 
 def _pooled(samples: list[Answer]) -> Answer:

@@ -248,7 +248,8 @@ def _remove_ending(units: list[Unit], source: Sentence, codec: Codec, fixed: int
     if any(unit.strip(JOINER) if isinstance(unit, str) else True for at, unit in enumerate(units) if at not in marks):
         for at in marks:
             units[at] = ""
-    spaced = source.ending and codec.target.vocabulary.usual_spacing(source.ending[0])[0] != JOINER
+    mark = source.ending[:1]  # French has a space before these four, and no language has before the others
+    spaced = mark in tuple(":;!?") and codec.target.vocabulary.usual_spacing(mark) == mark
     return source.ending and (source.ending if spaced or codec.settings.tokenized else JOINER + source.ending)
 
 

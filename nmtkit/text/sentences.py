@@ -130,7 +130,7 @@ class SentenceSplitter(NamedTuple):
         if is_title(f"{word}.", self.tokenizer):
             return False
         if is_abbreviation(f"{word}.", self.tokenizer):  # an initial, or the like of "U.S."
-            return evident or None
+            return evident or (False if after.islower() and word.isupper() else None)
         if is_title(f"{word.capitalize()}.", self.tokenizer):
             return None
         known = self.recaser.counts[self.recaser.usual(word)].total >= KNOWN if self.recaser else len(word) > 3
