@@ -10,7 +10,7 @@ from conftest import DATA, run, sample, write
 from media import draw_pictures, play_tones
 
 ROOT = DATA.parent
-PAGES = [ROOT / "docs" / f"{name}.md" for name in ("guide", "models", "scale", "tasks")]
+PAGES = [ROOT / "docs" / f"{name}.md" for name in ("guide", "text", "models", "scale", "tasks")]
 
 
 def blocks(page, language):
