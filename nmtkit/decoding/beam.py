@@ -74,6 +74,7 @@ class Beams:
         self.owners = torch.arange(len(limits), device=source.device)  # [N]: each hypothesis' place in `active`
         self.prefixes = torch.full((len(limits), 1), START, device=source.device)  # [N, length]
         self._limits = limits
+        self._excluded = self.owners.new_tensor([*search.banned, *search.reserved])
         self._memory, self._state = model.start(source)
         # [N, S]: the attention that each source token has had. Padding needs none. With no penalty, nothing is kept.
         self._coverage = (~real_positions(source)).float()[:, : None if search.coverage_penalty else 0]
@@ -93,12 +94,14 @@ class Beams:
             self._coverage = self._coverage + step.attention[:, 0]
         unsteered = log_probs.clone() if self.steer else log_probs
         allowed, banned = self._constrained_places(log_probs.size(1))
-        kept = log_probs.take(allowed)
-        log_probs[
-            :, [*search.banned, *search.reserved, *(search.banned_first if self.length == 1 else ())]
-        ] = -torch.inf
-        if len(allowed) or len(banned):
-            log_probs.put_(allowed, kept).put_(banned, log_probs.new_full(banned.shape, -torch.inf))
+        kept = log_probs.take(places := self.owners.new_tensor(allowed)) if allowed else None
+        log_probs.index_fill_(1, self._excluded, -torch.inf)
+        if self.length == 1:
+            log_probs[:, list(search.banned_first)] = -torch.inf
+        if kept is not None:
+            log_probs.put_(places, kept)
+        if banned:
+            log_probs.put_(self.owners.new_tensor(banned), log_probs.new_full([len(banned)], -torch.inf))
         if any(must_end := [self.length > self._limits[sentence] for sentence in self.active]):
             rows = torch.tensor(must_end, device=self.owners.device)[self.owners]
             log_probs[rows, :END] = -torch.inf
@@ -111,19 +114,19 @@ class Beams:
             log_probs[rows, chosen[rows]] = unsteered[rows, chosen[rows]]
         return log_probs
 
-    def _constrained_places(self, vocabulary: int) -> tuple[Tensor, Tensor]:
+    def _constrained_places(self, vocabulary: int) -> tuple[list[int], list[int]]:
         """The places in the flattened [N, V] that the constraints allow, and those that they ban."""
         allowed: list[int] = []
         banned: list[int] = []
         if any(constraints := [self.constraints.get(sentence) for sentence in self.active] if self.constraints else []):
             rows = [(row, each) for row, owner in enumerate(self.owners.tolist()) if (each := constraints[owner])]
-            hypotheses = self.prefixes[:, 1:].cpu().numpy()[[row for row, _ in rows]].tolist()
+            hypotheses = self.prefixes.numpy(force=True)[[row for row, _ in rows], 1:].tolist()
             for (row, constraint), tokens in zip(rows, hypotheses, strict=True):
                 if constraint.allowed:
                     allowed += [row * vocabulary + token for token in constraint.allowed(tokens)]
                 if constraint.banned:
                     banned += [row * vocabulary + token for token in constraint.banned(tokens)]
-        return self.owners.new_tensor(allowed), self.owners.new_tensor(banned)
+        return allowed, banned
 
     def finish(self, parents: Tensor, totals: Tensor) -> None:
         """Those hypotheses end here, with those log-probabilities."""

@@ -24,6 +24,7 @@ from nmtkit.text.targets import TargetReader
 ROWS = {"cpu": 640, "cuda": 2560}
 MAX_SCORES = {"cpu": 8_000_000, "cuda": 100_000_000}
 SHORT_SENTENCE = 32  # batches of longer sentences are made smaller in proportion
+MIN_SHARE = 32  # sentences. The time of a smaller batch is Python's, which workers cannot share.
 MAX_TOKENS = 10_000
 
 Source = str | Frames
@@ -67,7 +68,7 @@ class Engine:
         """Run `work` on batches of like length, side by side, and give its results in the order of `items`."""
         costs = np.maximum(np.array(lengths, np.int64), SHORT_SENTENCE)
         fair_share = math.ceil(costs.sum() / self.workers.count)  # so that a small input still uses every worker
-        limit = min((size or self.rows_at_once) * SHORT_SENTENCE, fair_share)
+        limit = min((size or self.rows_at_once) * SHORT_SENTENCE, max(fair_share, MIN_SHARE * SHORT_SENTENCE))
         batches = cut_batches(np.argsort(lengths, kind="stable"), costs, limit)[::-1]
         results = self.workers.map(work, ([items[row] for row in batch] for batch in batches))
         by_row = dict(zip(chain.from_iterable(batches), chain.from_iterable(results), strict=True))

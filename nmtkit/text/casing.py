@@ -27,7 +27,9 @@ class Recaser:
 
     def inner(self, word: str) -> str:
         """For a word inside an ordinarily written sentence, whose case may mean something."""
-        usual, given = self.usual(word), self.counts[word].total
+        if (given := self.counts[word].total) >= FAMILIAR and word.islower():
+            return word
+        usual = self.usual(word)
         if self.counts[usual].total < KNOWN and (given or word.islower()):
             return word
         if word.isupper() and len(word) > 1:

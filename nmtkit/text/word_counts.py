@@ -2,8 +2,10 @@
 
 import re
 import zlib
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -70,8 +72,13 @@ class WordCounts:
         return self._summed(np.hstack([self.table, other.table]))
 
     def __getitem__(self, word: str) -> Count:
-        place = _find(self.table[0], word)
-        return Count() if place is None else Count(*self.table[1:, place].tolist())
+        place = _find(self._rows[0], word)
+        return Count() if place is None else Count(self._rows[1][place], self._rows[2][place], self._rows[3][place])
+
+    @cached_property
+    def _rows(self) -> list[memoryview]:
+        """NumPy is several times slower than Python at single numbers."""
+        return [np.ascontiguousarray(row).data for row in self.table]
 
     def save(self, path: Path) -> None:
         np.save(path, self.table)
@@ -111,7 +118,7 @@ class EstimatedCounts:
     def __getitem__(self, word: str) -> Count:
         total, in_target = _by_rank(self._source, word), _by_rank(self._target, word) * (len(word) > 1)
         if not total:
-            return Count(int(self._seen is not None and _find(self._seen.checksums, word) is not None))
+            return Count(int(self._seen is not None and _find(self._seen.checksums.data, word) is not None))
         if word.istitle() and _by_rank(self._source, word.lower()):
             return Count(0, total, in_target)
         return Count(total, 0 if word.islower() and self._capitalised else total // 10, in_target)
@@ -134,9 +141,8 @@ def _by_word(tokens: Mapping[str, int], limit: int | None = None) -> dict[str, i
     return counts
 
 
-def _find(checksums: NDArray[np.uint32], word: str) -> int | None:
-    checksum = np.uint32(_checksum(word))
-    place = int(checksums.searchsorted(checksum))
+def _find(checksums: memoryview, word: str) -> int | None:
+    place = bisect_left(checksums, checksum := _checksum(word))
     return place if place < len(checksums) and checksums[place] == checksum else None
 
 
