@@ -67,8 +67,7 @@ def _word_numbers(line: str, parts: Sequence[Sequence[str]]) -> list[list[int]]:
 
 def explain(engine: Engine, answers: Sequence[Answer]) -> list[Details]:
     pairs = [(found.source, found.ids) for each in answers for found in each.parts if found.ids]
-    lengths = [max(len(source.ids), len(ids)) for source, ids in pairs]
-    readings = iter(engine.in_batches(lambda batch: list(read_pairs(engine, batch)), pairs, lengths))
+    readings = iter(read_pairs(engine, pairs))
     explained = []
     for line, (best, *alternatives), sentences in answers:
         tokens, scores, parts = list[str](), list[float](), list[Part]()

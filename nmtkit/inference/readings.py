@@ -1,6 +1,6 @@
 """What a model makes of each token of its translations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,15 +19,20 @@ class Reading(NamedTuple):
     attention: NDArray[np.floating] | None  # [T, S], without the end tokens
 
 
-def read_pairs(engine: Engine, pairs: Sequence[tuple[Sentence, list[int]]]) -> Iterator[Reading]:
-    """Of sources and their translations' ids. It runs in the calling thread."""
+def read_pairs(engine: Engine, pairs: Sequence[tuple[Sentence, list[int]]]) -> list[Reading]:
+    """Of sources and their translations' ids."""
     codec = engine.codec
-    for start in range(0, len(pairs), engine.rows_at_once):
-        sources, targets = zip(*pairs[start : start + engine.rows_at_once], strict=True)
+
+    def read_batch(batch: list[tuple[Sentence, list[int]]]) -> list[Reading]:
+        sources, targets = zip(*batch, strict=True)
         target = padded([codec.in_decoder_order(ids) for ids in targets], engine.device)
         log_probs, weights = read_along(engine.model, engine.encoder_input(sources), target)
-        for row, (source, ids) in enumerate(zip(sources, targets, strict=True)):
+        readings = []
+        for row, (source, ids) in enumerate(batch):
             rows = codec.in_decoder_order(list(range(len(ids))))
             columns = codec.in_encoder_order(list(range(len(source.ids))))
             attention = None if weights is None or not engine.attends else weights[row].numpy()[rows][:, columns]
-            yield Reading(log_probs[row, [*rows, len(ids)]].tolist(), attention)
+            readings.append(Reading(log_probs[row, [*rows, len(ids)]].tolist(), attention))
+        return readings
+
+    return engine.in_batches(read_batch, pairs, [max(len(source.ids), len(ids)) for source, ids in pairs])

@@ -21,6 +21,7 @@ class Request(NamedTuple):
     given: str = ""  # the whole translation, where a line's prefix goes on past this sentence
     bans_loops: bool = False  # in a second search, after the first has looped
     overran: bool = False  # the first reached the length limit
+    room: int = 0  # tokens, if the first left out a placeholder. This search may not end before it has them all.
 
 
 def read_source(engine: Engine, line: Source, finder: PlaceholderFinder, split: bool) -> list[Sentence]:

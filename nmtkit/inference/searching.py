@@ -19,9 +19,11 @@ from nmtkit.text.placeholders import holds_all
 from nmtkit.text.restoring import needs_attention, restore
 from nmtkit.text.slots import SlotOrder
 from nmtkit.text.tokenizer import detokenize
+from nmtkit.text.vocabulary import END
 from nmtkit.text.words import Unit
 
 MAX_WIDENINGS = 3
+ROOM_PER_PLACEHOLDER = 3  # tokens. With more, a model that must write one invents a sentence for it.
 SURPLUS = 0.3  # of a long n-best list is searched for as well, since different subwords can spell the same text
 
 
@@ -65,7 +67,22 @@ class Searcher:
                     requests[row] = request
                 pending = list(revised)
             rows, search = [row for row in rows if len(results[row]) < self.nbest], self._wider(search, 2)
+        if self.engine.pipeline.numbered and self.nbest == 1 < self.search.beam:
+            self._complete(requests, results)
         return results
+
+    def _complete(self, requests: list[Request], results: list[list[Found]]) -> None:
+        """Where a placeholder was left out, a search that prunes nothing may find a translation that has it."""
+        lacking = {
+            row: request._replace(room=len(best.ids) + ROOM_PER_PLACEHOLDER * (1 + len(best.inserted)))
+            for row, (request, (best,)) in enumerate(zip(requests, results, strict=True))
+            if best.inserted and not self.options.max_length
+        }
+        for row, found in zip(
+            lacking, self._run([*lacking.values()], replace(self.search, margin=math.inf)), strict=True
+        ):
+            if found and not (found[0].truncated or found[0].loops or found[0].inserted):
+                results[row] = found
 
     def _wider(self, search: Search, factor: float) -> Search:
         nbest = math.floor(search.nbest * factor)
@@ -74,25 +91,27 @@ class Searcher:
     def _run(self, requests: list[Request], search: Search) -> list[list[Found]]:
         size = self.options.batch_size or max(1, self.engine.rows_at_once // search.beam)
         lengths = [len(request.source.ids) for request in requests]
-        return self.engine.in_batches(partial(self._search, search=search), requests, lengths, size)
+        prefixes = [prefix_subwords(self.engine, request) for request in requests]
+        limits = [self._limit(request, len(prefix)) for request, prefix in zip(requests, prefixes, strict=True)]
+        jobs = list(zip(requests, prefixes, limits, strict=True))
+        found = self.engine.in_batches(partial(self._search, search=search), jobs, lengths, size)
+        return self._as_text(requests, prefixes, limits, found)
 
-    def _search(self, batch: list[Request], search: Search) -> list[list[Found]]:
+    def _search(self, jobs: list[tuple[Request, list[Unit], int]], search: Search) -> list[list[Hypothesis]]:
         engine, sampling = self.engine, self.options if self.options.sample else None
-        prefixes = [prefix_subwords(engine, request) for request in batch]
-        limits = [self._limit(request, len(prefix)) for request, prefix in zip(batch, prefixes, strict=True)]
+        batch, prefixes, limits = zip(*jobs, strict=True)
         steer = None
         if sampling or any(prefixes):
             ids = [engine.targets.prefix_ids(p, each.source.slots) for p, each in zip(prefixes, batch, strict=True)]
             steer = Steer(ids, [request.seed for request in batch], sampling)
         constraints = {row: each for row, each in enumerate(map(self._constraint, batch, prefixes)) if any(each)}
         source = engine.encoder_input([request.source for request in batch])
-        found = beam_search(engine.model, source, limits, search, steer, constraints)
-        return self._as_text(batch, prefixes, limits, found)
+        return beam_search(engine.model, source, limits, search, steer, constraints)
 
     def _limit(self, request: Request, prefix: int) -> int:
         usual = self.engine.codec.settings.longest_output or 2 * len(request.source.ids) + 10
         # Once it can repeat nothing, a translation that goes on is likely to need the room.
-        return max(prefix, self.options.max_length or usual * (1 + request.overran) + prefix)
+        return max(prefix, request.room or self.options.max_length or usual * (1 + request.overran) + prefix)
 
     def _constraint(self, request: Request, prefix: Sequence[Unit]) -> Constraint:
         source, backwards = request.source, self.engine.codec.settings.reverse_target
@@ -102,7 +121,12 @@ class Searcher:
         )
         allowed = (lambda tokens: [*(order.options(tokens) if order else ()), *markup]) if order or markup else None
         limits = self._limits_of(source, request.overran) if request.bans_loops else None
-        return Constraint(allowed, limits and (lambda tokens: limits.banned(tokens[len(prefix) :])))
+
+        def banned(tokens: list[int]) -> list[int]:
+            unfinished = request.room and order is not None and bool(order.options(tokens))
+            return [*(limits.banned(tokens[len(prefix) :]) if limits else ()), *[END] * unfinished]
+
+        return Constraint(allowed, banned if limits or request.room else None)
 
     def _markup_for(self, source: Sentence) -> list[int]:
         """The tokens whose markup characters the source has as plain text."""
