@@ -214,3 +214,10 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
 
 def as_bytes(lines: Iterable[str]) -> bytes:
     return "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape")
+
+
+def read_lines(path: Path) -> list[str]:
+    """What `write_lines` wrote. Unlike a user's text it is not tidied: a token may begin with U+FEFF."""
+    with reading(path):
+        text = path.read_bytes().decode().replace("\r\n", "\n")  # git on Windows may change the line endings
+    return text.removesuffix("\n").split("\n")

@@ -4,13 +4,15 @@ import unicodedata
 from collections import Counter
 
 import pytest
-from conftest import sample
-from hypothesis import given
+from conftest import sample, write
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sacremoses import MosesTokenizer
 from subword_nmt.apply_bpe import BPE
 from subword_nmt.learn_bpe import learn_bpe as their_learn_bpe
 
+import nmtkit
+from nmtkit.corpus.prepared import PreparedData
 from nmtkit.text.bpe import Bpe
 from nmtkit.text.codec import Codec, Side, TextSettings
 from nmtkit.text.languages import language_of
@@ -151,3 +153,20 @@ def test_cutting_a_line_to_any_limit_loses_nothing(line, limit):
     parts = TextPipeline(codec).read_line(line)
     assert all(len(part.ids) <= limit and all(word < len(part.words) for word in part.word_of) for part in parts)
     assert "".join(word for part in parts for word in part.words) == "".join(unicodedata.normalize("NFC", line).split())
+
+
+AWKWARD_WORDS = st.lists(st.sampled_from(["\ufeff", "a", "b", "é", "￭", "</w>", "#", "\u200b", "."]), min_size=1).map(
+    "".join
+)
+
+
+@settings(max_examples=25)
+@given(st.lists(st.lists(AWKWARD_WORDS, min_size=1, max_size=4).map(" ".join), min_size=1, max_size=4))
+def test_text_returns_from_a_stored_folder(tmp_path_factory, lines):
+    folder, lines = tmp_path_factory.mktemp("stored"), [f"x {line}" for line in lines]
+    files = write(folder / "a", lines * 5), write(folder / "b", lines * 5)
+    nmtkit.prepare(files, valid=files, out=folder / "data", bpe_merges=30, keep_duplicates=True, tokenized=True)
+    data = PreparedData.load(folder / "data")
+    assert [data.codec.target.decode(data.target[row]) for row in range(len(lines))] == lines
+    assert [data.codec.target.encode(line) for line in lines] == [data.target[row] for row in range(len(lines))]
+    assert data.validation == list(zip(lines * 5, lines * 5, strict=True))

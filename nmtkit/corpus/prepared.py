@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from nmtkit.corpus.sequences import Integers, Sequences, writing_sequences
-from nmtkit.files import TextFile, aligned_lines
-from nmtkit.folders import FolderKind, reading, write_lines
+from nmtkit.folders import FolderKind, read_lines, reading, write_lines
 from nmtkit.text.codec import CODEC_FILES, Codec
 
 SUMMARY = "corpus.json"
@@ -47,12 +46,14 @@ class PreparedData:
         with reading(folder / SUMMARY) as path:
             summary = json.loads(path.read_bytes())
             fingerprint, warnings = summary["fingerprint"], summary.get("warnings", [])
-        codec, (sources, targets) = Codec.load(folder), (TextFile(folder / name) for name in VALIDATION_FILES)
+        codec, (source_path, target_path) = Codec.load(folder), (folder / name for name in VALIDATION_FILES)
         if codec.settings.source_features:
             frames = Sequences.load(folder / "valid.source")
-            validation = [(frames[row], target) for row, target in enumerate(targets)]
+            sources: list[Any] = [frames[row] for row in range(len(frames))]
         else:
-            validation = [(source, target) for source, target in aligned_lines(sources, targets)]
+            sources = read_lines(source_path)
+        with reading(target_path):
+            validation = list(zip(sources, read_lines(target_path), strict=True))
         return cls(
             codec,
             Sequences.load(folder / "train.source"),

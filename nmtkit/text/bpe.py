@@ -5,8 +5,7 @@ from pathlib import Path
 
 from subword_nmt.apply_bpe import check_vocab_and_split, encode
 
-from nmtkit.files import TextFile
-from nmtkit.folders import reading, write_lines
+from nmtkit.folders import read_lines, reading, write_lines
 from nmtkit.text.tokenizer import JOINER
 
 Merge = tuple[str, str]
@@ -35,5 +34,5 @@ class Bpe:
     @classmethod
     def load(cls, path: Path) -> "Bpe":
         with reading(path):
-            _, *lines = TextFile(path)
+            _, *lines = read_lines(path)
             return cls([(left, right) for left, right in map(str.split, lines)])

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from nmtkit.files import TextFile
-from nmtkit.folders import write_lines
+from nmtkit.folders import read_lines, write_lines
 from nmtkit.text.tokenizer import JOINER
 
 PAD, UNKNOWN, START, END = range(4)
@@ -57,7 +56,7 @@ class Vocabulary:
 
     @classmethod
     def load(cls, path: Path) -> "Vocabulary":
-        return cls(list(TextFile(path))[len(SPECIALS) :])
+        return cls(read_lines(path)[len(SPECIALS) :])
 
 
 def _by_frequency(counts: Mapping[str, int]) -> list[str]:
