@@ -1,8 +1,10 @@
-"""Reading lines of text. Only LF ends a line, so that parallel files stay aligned."""
+"""Reading lines of text. In a file that has LFs nothing else ends a line, so that parallel files stay aligned."""
 
 import codecs
+import io
 import os
 import queue
+import re
 import stat
 import threading
 import time
@@ -24,6 +26,22 @@ STANDARD_INPUT = "-"
 BLOCK_BYTES = 1 << 16
 MAX_LINE_CHARACTERS = 10_000_000
 PATIENCE_SECONDS = 0.01  # how long a window waits for more lines
+OPENING_BYTES = 200  # enough for an XML declaration
+
+_DECLARATION = re.compile(rb"""\s*<\?xml\s[^>]*encoding\s*=\s*["']([\w.:-]+)""")
+_NOT_TEXT = {
+    rb"PK\x03\x04.{26}(?:\[Content_Types]|_rels/|docProps/|xl/|mimetype)": (
+        "an xlsx workbook or another office document. Save it as CSV or plain text"
+    ),
+    rb"PK\x03\x04": "a zip archive, or an xlsx workbook. Unzip it, or save it as CSV",
+    rb"\xd0\xcf\x11\xe0": "an xls workbook or another office document. Save it as CSV or plain text",
+    rb"%PDF-\d": "a PDF. Extract its text",
+    rb"PAR1\x15": "a Parquet table. Convert it to JSON Lines",
+    rb"\x93NUMPY": "a NumPy array. Give text",
+}
+
+# Bytes that cannot be decoded become NUL, which is no text either, so one check finds the line of both.
+codecs.register_error("nul", lambda error: ("\0", error.end))  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)
@@ -71,40 +89,53 @@ class TextFile:
     def _blocks(self) -> Iterator[list[str]]:
         """The lines that each read completes."""
         lines_read, unfinished, length = 0, list[str](), 0
-        try:
-            for text in self._decoded():
-                if "\0" in text:
-                    raise self._not_text(lines_read, text[: text.index("\0")], "a NUL character")
-                *lines, rest = text.split("\n")
-                if lines:
-                    lines[0] = "".join([*unfinished, lines[0]])
-                    unfinished, length = [], 0
-                    lines_read += len(lines)
-                    yield [_bare(line) for line in lines]
-                unfinished.append(rest)
-                if (length := length + len(rest)) > MAX_LINE_CHARACTERS:
-                    raise NmtkitError(
-                        f"{self}, line {lines_read + 1}: over {MAX_LINE_CHARACTERS:,} characters with no line feed. "
-                        "Break it into lines that end in LF or CRLF."
-                    )
-        except UnicodeDecodeError as error:
-            before = error.object[: error.start].decode(error.encoding, "replace")
-            raise self._not_text(lines_read, before, f"bytes that are not {self.encoding}") from None
+        for text in _with_line_feeds(self._decoded()):
+            if "\0" in text:
+                line = lines_read + text.count("\n", 0, text.index("\0")) + 1
+                raise NmtkitError(
+                    f"{self}, line {line}: bytes that are not {self.encoding} text. "
+                    "Save the file as UTF-8, or name its encoding with --encoding."
+                )
+            *lines, rest = text.split("\n")
+            if lines:
+                lines[0] = "".join([*unfinished, lines[0]])
+                unfinished, length = [], 0
+                lines_read += len(lines)
+                yield [_bare(line) for line in lines]
+            unfinished.append(rest)
+            if (length := length + len(rest)) > MAX_LINE_CHARACTERS:
+                raise NmtkitError(
+                    f"{self}, line {lines_read + 1}: over {MAX_LINE_CHARACTERS:,} characters with no line feed. "
+                    "Break it into lines that end in LF or CRLF."
+                )
         if last := "".join(unfinished):
-            if not lines_read and "\r" in last.rstrip():
-                raise NmtkitError(f"{self}: its lines end in CR alone, as on an old Mac. Save it with LF or CRLF.")
             yield [_bare(last)]
 
     def _decoded(self) -> Iterator[str]:
-        codec = webencodings.Encoding(self.encoding, codecs.lookup(self.encoding))
-        decoder = webencodings.IncrementalDecoder(codec, errors="strict")
-        for block in self._bytes():
-            # It waits for three bytes, in case they are a byte-order mark. A short first line must not wait.
-            yield decoder.decode(block, final=decoder.encoding is None and len(block) < 3 and self._is_line(block))
+        opening, blocks = b"", self._bytes()
+        while b"\n" not in opening and len(opening) < OPENING_BYTES and (block := next(blocks, b"")):
+            opening += block
+        for signature, description in _NOT_TEXT.items():
+            if re.match(signature, opening, re.DOTALL):
+                raise NmtkitError(f"{self} is {description}.")
+        decoder = webencodings.IncrementalDecoder(self._codec(opening), errors="nul")
+        # It waits for three bytes, in case they are a byte-order mark. A short first line must not wait.
+        yield decoder.decode(opening, final=len(opening) < 3 and self.encoding == "utf-8")
+        yield from map(decoder.decode, blocks)
         yield decoder.decode(b"", final=True)
 
-    def _is_line(self, block: bytes) -> bool:
-        return self.encoding == "utf-8" and block.endswith(b"\n")
+    def _codec(self, opening: bytes) -> webencodings.Encoding:
+        """For text with no byte-order mark: the user's choice, or else what an XML file declares."""
+        name = self.encoding
+        if name == "utf-8" and (declared := _DECLARATION.match(opening.replace(b"\0", b""))):
+            name = declared[1].decode().lower()
+            if name.startswith("utf"):  # its bytes tell which: a converted file often keeps its old declaration
+                name = {b"<\0": "utf-16-le", b"\0<": "utf-16-be"}.get(opening[:2], "utf-8")
+        try:
+            "text".encode(name)
+        except (LookupError, ValueError):
+            raise NmtkitError(f"{self}: unknown encoding {name!r}. Save it as UTF-8, or give --encoding.") from None
+        return webencodings.Encoding(name, codecs.lookup(name))
 
     def _bytes(self) -> Iterator[bytes]:
         # Descriptor 0, not sys.stdin: Python aborts at exit if a thread is still reading the latter.
@@ -121,11 +152,21 @@ class TextFile:
             reason = getattr(error, "strerror", None) or f"the compressed data is damaged ({error})"
             raise NmtkitError(f"cannot read {self}: {reason}. Check the path and the file.") from None
 
-    def _not_text(self, lines_read: int, text_before: str, what: str) -> NmtkitError:
-        line = lines_read + text_before.count("\n") + 1
-        return NmtkitError(
-            f"{self}, line {line}: {what}. Save the file as UTF-8, or name its encoding with --encoding."
-        )
+
+def _with_line_feeds(texts: Iterator[str]) -> Iterator[str]:
+    """Bare CRs end lines, as on an old Mac, in text that has no LF but perhaps a last one."""
+    opening = ""
+    for text in texts:
+        opening += text
+        first, feed, rest = opening.partition("\n")
+        if rest or (feed and "\r" not in first.rstrip("\r")):
+            yield from chain([opening], texts)
+            return
+        if len(opening) > MAX_LINE_CHARACTERS:
+            break
+    decoder = io.IncrementalNewlineDecoder(None, translate=True)
+    yield from map(decoder.decode, chain([opening], texts))
+    yield decoder.decode("", final=True)
 
 
 def _bare(line: str) -> str:

@@ -3,6 +3,7 @@ import gzip
 import lzma
 import os
 import threading
+import zipfile
 
 import pytest
 from hypothesis import given
@@ -85,3 +86,39 @@ def test_an_endless_line_is_refused(tmp_path, monkeypatch):
     (tmp_path / "text").write_text("short\n" + "x" * 300_000)
     with pytest.raises(NmtkitError, match="line 2: over 100,000 characters"):
         list(TextFile(tmp_path / "text"))
+
+
+@pytest.mark.parametrize("last", ["", "\r", "\n", "\r\n"])
+@pytest.mark.parametrize(("block", "longest"), [(1, 1000), (65536, 1000), (50, 20)])
+def test_bare_crs_end_lines_where_nothing_else_does(tmp_path, monkeypatch, last, block, longest):
+    monkeypatch.setattr(files, "BLOCK_BYTES", block)
+    monkeypatch.setattr(files, "MAX_LINE_CHARACTERS", longest)
+    lines = ["un", "", "café"] * 50
+    (tmp_path / "text").write_bytes(("\r".join(lines) + last).encode())
+    assert list(TextFile(tmp_path / "text")) == lines
+    (tmp_path / "text").write_bytes(b"un\rdeux\ntrois\n")
+    assert list(TextFile(tmp_path / "text")) == ["un\rdeux", "trois"]
+
+
+@pytest.mark.parametrize(("member", "message"), [("[Content_Types].xml", "is an xlsx"), ("a.tsv", "is a zip archive")])
+def test_an_archive_is_named_as_what_it_is(tmp_path, member, message):
+    with zipfile.ZipFile(tmp_path / "text", "w") as archive:
+        archive.writestr(member, "a\tb\n")
+    with pytest.raises(NmtkitError, match=message):
+        list(TextFile(tmp_path / "text"))
+
+
+@pytest.mark.parametrize(
+    ("declared", "real", "word"),
+    [
+        ("ISO-8859-1", "latin-1", "été"),
+        ("Shift_JIS", "shift_jis", "犬"),
+        ("UTF-16", "utf-8", "été"),
+        ("UTF-16", "utf-16-be", "été"),
+    ],
+)
+def test_an_xml_declaration_names_the_encoding(tmp_path, monkeypatch, declared, real, word):
+    monkeypatch.setattr(files, "BLOCK_BYTES", 5)
+    lines = [f"<?xml version='1.0' encoding='{declared}'?>", f"<seg>{word}</seg>"]
+    (tmp_path / "text").write_bytes("\n".join(lines).encode(real))
+    assert list(TextFile(tmp_path / "text")) == lines

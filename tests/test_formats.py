@@ -89,7 +89,7 @@ def read(tmp_path, text, name="corpus", encoding="utf-8", **options):
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
-@pytest.mark.parametrize(("ending", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-16")])
+@pytest.mark.parametrize(("ending", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-16"), ("\r", "utf-8")])
 def test_every_form_gives_the_same_pairs(tmp_path, form, ending, encoding):
     assert read(tmp_path, SAVED_AS[form].replace("\n", ending), encoding=encoding) == PAIRS
 
@@ -136,7 +136,6 @@ LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
         (SAVED_AS["tmx"][:-30], {}, r"line \d+: .*Mend the XML"),
         ('<?xml version="1.0"?><xliff/>', {}, "neither TMX nor"),
         (f'<!DOCTYPE tmx [<!ENTITY e0 "ha">{LAUGHS}]><tmx><tu>&e9;</tu></tmx>', {}, "amplification"),
-        ("a\tb\rc\td\r", {}, "CR alone"),
     ],
 )
 def test_what_is_broken_or_in_doubt_is_named(tmp_path, text, options, message):
