@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import sys
 
 context = multiprocessing.get_context("forkserver")
@@ -23,6 +24,7 @@ def _command(arguments, streams, cwd, before):
     ):
         os.dup2(os.open(path, flags), descriptor)
     os.chdir(cwd)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits it as ignored
     sys.argv = ["nmtkit", *arguments]
     exec(before or "", {})
     main(prog_name="nmtkit")
