@@ -5,7 +5,7 @@ import re
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -19,6 +19,8 @@ from nmtkit.errors import NmtkitError
 MANIFEST, LOCK = "manifest.json", ".lock"
 FORMAT_VERSION = 3
 MAX_CHECKSUMMED_BYTES = 100_000_000  # so that training starts at once on any corpus
+
+_LITTER = re.compile(r"\.DS_Store|\._.+|Thumbs\.db|desktop\.ini")  # what file managers leave in a folder
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class FolderKind:
 
     def check_vacant(self, folder: Path, force: bool) -> None:
         """Refuse to replace anything unless asked to, and ever to replace what nmtkit did not make."""
-        if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        if not folder.exists() or (folder.is_dir() and all(map(_is_litter, folder.iterdir()))):
             return
         try:
             self._read_manifest(folder)
@@ -73,13 +75,17 @@ class FolderKind:
     def _workshop(self, folder: Path) -> Iterator[Path]:
         workshop = hidden_sibling(folder, "nmtkit")  # always the same, so that what a killed run left goes
         workshop.mkdir(parents=True, exist_ok=True)
-        with locked(workshop, f"another `nmtkit {self.command}` is making {folder}"):
-            try:
-                for leftover in "draft", "replaced":
-                    shutil.rmtree(workshop / leftover, ignore_errors=True)
-                yield workshop
-            finally:
-                shutil.rmtree(workshop, ignore_errors=True)
+        try:
+            with locked(workshop, f"another `nmtkit {self.command}` is making {folder}"):
+                try:
+                    for leftover in "draft", "replaced":
+                        shutil.rmtree(workshop / leftover, ignore_errors=True)
+                    yield workshop
+                finally:
+                    shutil.rmtree(workshop, ignore_errors=True)
+        finally:
+            with suppress(OSError):
+                workshop.rmdir()  # Windows could not delete it while its lock was open
 
     def _swap(self, successor: Path, folder: Path, workshop: Path, force: bool) -> None:
         self.check_vacant(folder, force)
@@ -97,10 +103,12 @@ class FolderKind:
 
     def _owns(self, entry: Path, folder: Path) -> bool:
         name = entry.relative_to(folder).as_posix()
-        return name in (MANIFEST, LOCK) or any(re.fullmatch(pattern, name) for pattern in self.contents)
+        ours = name in (MANIFEST, LOCK) or any(re.fullmatch(pattern, name) for pattern in self.contents)
+        return ours or _is_litter(entry)
 
     def _write_manifest(self, folder: Path) -> None:
-        small = [path for path in sorted(folder.iterdir()) if path.stat().st_size <= MAX_CHECKSUMMED_BYTES]
+        files = (path for path in sorted(folder.iterdir()) if path.is_file() and not _is_litter(path))
+        small = [path for path in files if path.stat().st_size <= MAX_CHECKSUMMED_BYTES]
         checksums = {path.name: _checksum(path) for path in small}
         manifest = {"kind": self.name, "format_version": FORMAT_VERSION, "crc32": checksums}
         write_lines(folder / MANIFEST, [json.dumps(manifest, indent=2)])
@@ -135,6 +143,10 @@ def kind_of(folder: Path) -> str | None:
     _check_ordinary(folder / MANIFEST, folder)
     with reading(folder / MANIFEST) as path:
         return str(json.loads(path.read_bytes())["kind"])[:40]
+
+
+def _is_litter(entry: Path) -> bool:
+    return bool(_LITTER.fullmatch(entry.name)) and entry.is_file()
 
 
 def _check_ordinary(entry: Path, folder: Path) -> None:

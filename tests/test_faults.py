@@ -11,7 +11,7 @@ from contextlib import suppress
 import forked
 import psutil
 import pytest
-from conftest import DATA, EXACT, STORED, contents, refusal, run, sample, sample_files, write
+from conftest import DATA, EXACT, STORED, contents, refusal, run, sample, sample_files, train_here, write
 
 import nmtkit
 
@@ -202,3 +202,26 @@ def test_a_strangers_folder_runs_nothing_and_reads_nothing_outside(tmp_path, mon
     with pytest.raises(nmtkit.NmtkitError, match=message):
         nmtkit.load(copy)
     assert list(tmp_path.iterdir()) == [copy]
+
+
+def test_a_file_managers_litter_blocks_nothing(prepared, tmp_path):
+    (tmp_path / "model").mkdir()
+    for options in [], ["--force"]:
+        for name in ".DS_Store", "._config.yaml", "Thumbs.db":
+            write(tmp_path / "model" / name, ["litter"])
+        run("train", "--data", prepared, "--steps", 1, *TINY, *options, cwd=tmp_path)
+    assert nmtkit.load(tmp_path / "model").translate(["A dog."])
+
+
+def test_no_folder_is_renamed_with_a_file_open_in_it_as_windows_forbids(prepared, tmp_path, monkeypatch):
+    rename, renamed = os.rename, []
+
+    def as_on_windows(old, new):
+        assert not [file for file in psutil.Process().open_files() if file.path.startswith(f"{old}{os.sep}")]
+        renamed.append(os.fspath(old))
+        rename(old, new)
+
+    monkeypatch.setattr(os, "rename", as_on_windows)
+    for _ in range(2):
+        train_here(prepared, tmp_path / "model", "budget.steps=1", force=True)
+    assert str(tmp_path / "model") in renamed

@@ -127,8 +127,8 @@ def _own_folder(out: Path, setup: Setup, force: bool) -> Iterator[tuple[ModelFol
         if path == successor:
             log.info(f"{out} stays as it is until this run, in {successor}, has finished")
         yield ModelFolder(path, config, data.codec), parent
-        if path == successor:
-            MODEL.replace(out, successor)
+    if path == successor:  # only now, since Windows cannot rename a folder whose lock is open
+        MODEL.replace(out, successor)
 
 
 def _holds_run(path: Path, config: Config, data: PreparedData) -> bool:
