@@ -158,14 +158,16 @@ def rescore(
     name: str | None = None,
     swap: bool = False,
     as_is: bool = False,
+    force: bool = False,
     encoding: str = "utf-8",
 ) -> None:
     """`nmtkit rescore`: write the list `nbest` to `out`, with the model's log-probability in each row."""
     from nmtkit.files import TextFile
-    from nmtkit.folders import as_bytes, check_apart, writing
+    from nmtkit.folders import as_bytes, check_apart, check_new, writing
     from nmtkit.nbest.rescoring import Scorer, open_sources, rescore_list
 
     check_apart(Path(out), [nbest, source])
+    check_new(Path(out), force)
     sources = open_sources(source, encoding, translator.codec)
     scorer = Scorer(translator.score, translator.codec, sources, swap=swap, as_is=as_is)
     with writing(Path(out)) as file:

@@ -86,16 +86,23 @@ def test_pictures_show_users_text_as_it_is_and_in_reading_order(model, translato
     run("plot", "attention", "--model", model, "--out", out, *EXACT, stdin=as_text(lines))
     pairs = zip(lines, translator.translate(lines), strict=True)
     assert svg_texts(out) == [word for pair in pairs for text in pair for word in text.split()]
-    run("plot", "states", "--model", model, "--out", out, stdin=as_text(lines))
+    run("plot", "states", "--model", model, "--out", out, "--force", stdin=as_text(lines))
     assert AWKWARD in svg_texts(out)
     plain = STORED / "format-1/plain"
-    assert "no attention" in refusal("plot", "attention", "--model", plain, "--out", out, stdin="A dog.")
+    assert "no attention" in refusal("plot", "attention", "--model", plain, "--out", out, "--force", stdin="A dog.")
 
 
 @pytest.mark.parametrize(("suffix", "magic"), [("png", b"\x89PNG"), ("pdf", b"%PDF")])
 def test_curves_are_drawn(model, tmp_path, suffix, magic):
     run("plot", "curves", "--model", model, "--model", STORED / "format-1/plain", "--out", tmp_path / f"a.{suffix}")
     assert (tmp_path / f"a.{suffix}").read_bytes().startswith(magic)
+
+
+@pytest.mark.parametrize("command", [["attention"], ["states"], ["curves"], ["lengths", "--source", "a", "--ref", "b"]])
+def test_a_picture_replaces_no_file_unasked(tmp_path, command):
+    mine = write(tmp_path / "mine.svg", ["mine"])
+    assert "--force" in refusal("plot", *command, "--out", mine)
+    assert mine.read_text() == "mine\n"
 
 
 def test_bleu_by_length_is_that_of_each_group(tmp_path):
@@ -142,6 +149,8 @@ def test_the_api_does_the_whole_job_in_silence(tmp_path, capfd):
     rows = [f"0 ||| {text} ||| LM0= -1 ||| -1" for text in (TARGETS[0] * 3, TARGETS[0])]
     files = write(tmp_path / "list", rows), write(tmp_path / "source", SOURCES[:1]), tmp_path / "rescored"
     nmtkit.rescore(nmtkit.load(tmp_path / "a"), *files)
+    with pytest.raises(nmtkit.NmtkitError, match="already exists"):
+        nmtkit.rescore(nmtkit.load(tmp_path / "a"), *files)
     assert nmtkit.score(nmtkit.rerank(tmp_path / "rescored"), TARGETS[:1]).score == pytest.approx(100)
     assert capfd.readouterr() == ("", "")
     assert torch.get_rng_state().equal(before)

@@ -17,18 +17,30 @@ def _example(command: str) -> str:
     return f"\b\nExample:\n  nmtkit plot {command}\n"
 
 
-def _picture(_context: click.Context, _parameter: click.Parameter, path: Path) -> Path:
+def _picture(context: click.Context, _parameter: click.Parameter, path: Path) -> Path:
+    from nmtkit.folders import check_new
+
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise click.BadParameter("its name must end in .png, .svg or .pdf.")
+    if not context.resilient_parsing:
+        check_new(path, context.meta["force"])
     with needing("plots"):
         import_module("matplotlib")
     return path
 
 
 def out_option(command: Command) -> Command:
+    force = click.option(
+        "--force",
+        is_flag=True,
+        is_eager=True,
+        expose_value=False,
+        callback=lambda context, _parameter, value: context.meta.update(force=value),
+        help="Replace an existing file.",
+    )
     return click.option(
         "--out", type=Path, required=True, callback=_picture, metavar="FILE", help="A .png, .svg or .pdf."
-    )(command)
+    )(force(command))
 
 
 @click.group(epilog=_example("attention --out attention.png < sentences.en"))
