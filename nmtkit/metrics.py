@@ -8,7 +8,7 @@ from sacrebleu.metrics import BLEU, CHRF, TER
 from sacrebleu.metrics.base import Metric
 
 from nmtkit.errors import NmtkitError
-from nmtkit.text.languages import base_language
+from nmtkit.formats.languages import base_language
 from nmtkit.word_metrics import Rouge, Wer
 
 METRICS = "bleu", "chrf", "ter", "wer", "rouge"

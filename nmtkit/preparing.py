@@ -17,10 +17,10 @@ from nmtkit.files import Files, TextFile
 from nmtkit.folders import check_apart, kind_of
 from nmtkit.formats.arrays import ArrayFile, is_array_file
 from nmtkit.formats.bitext import Bitext, arrays_and_text, one_file, two_files
+from nmtkit.formats.languages import base_language, language_of
 from nmtkit.formats.monotext import monotext
 from nmtkit.model_folder import MODEL
 from nmtkit.text.codec import Codec
-from nmtkit.text.languages import base_language, language_of
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from sacrebleu.metrics.base import Metric, Score, Signature
 
-from nmtkit.text.languages import UNSPACED
+from nmtkit.text.scripts import UNSPACED
 
 _WORD = re.compile(rf"{UNSPACED.pattern}|(?:(?!{UNSPACED.pattern})[^\W_])+")
 

@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 
 import pytest
-from conftest import sample, write
+from conftest import contents, sample, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sacremoses import MosesTokenizer
@@ -13,9 +13,9 @@ from subword_nmt.learn_bpe import learn_bpe as their_learn_bpe
 
 import nmtkit
 from nmtkit.corpus.prepared import PreparedData
+from nmtkit.formats.languages import base_language, language_of
 from nmtkit.text.bpe import Bpe
 from nmtkit.text.codec import Codec, Side, TextSettings
-from nmtkit.text.languages import language_of
 from nmtkit.text.merges import learn_bpe
 from nmtkit.text.pipeline import TextPipeline
 from nmtkit.text.sentences import SentenceSplitter
@@ -170,3 +170,27 @@ def test_text_returns_from_a_stored_folder(tmp_path_factory, lines):
     assert [data.codec.target.decode(data.target[row]) for row in range(len(lines))] == lines
     assert [data.codec.target.encode(line) for line in lines] == [data.target[row] for row in range(len(lines))]
     assert data.validation == list(zip(lines * 5, lines * 5, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("code", "language"),
+    [
+        ("fra", "fr"),
+        ("fre", "fr"),
+        ("French", "fr"),
+        ("zho_Hans", "zh"),
+        ("cmn", "zh"),
+        ("chr", "chr"),
+        ("PT_br", "pt"),
+    ],
+)
+def test_a_language_is_known_by_any_of_its_codes(code, language):
+    assert base_language(code) == language
+
+
+def test_three_letter_codes_get_their_languages_token_rules(tmp_path):
+    files = [write(tmp_path / name, sample(f"train.{name[2:4]}", 50)) for name in ("a.eng_Latn", "a.fra")]
+    nmtkit.prepare(tuple(files), out=tmp_path / "named")
+    nmtkit.prepare(tuple(files), out=tmp_path / "given", langs=("en", "fre"))
+    assert contents(tmp_path / "named") == contents(tmp_path / "given")
+    assert PreparedData.load(tmp_path / "named").codec.target.tokens("l'homme") == ["l'￭", "homme"]

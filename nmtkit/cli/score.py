@@ -83,7 +83,7 @@ def score(
 
 def _doubts(texts: Sequence[tuple[str, Sequence[str]]], as_raw: bool, as_spaced: bool) -> Iterator[str]:
     """Mending any of these here would give a number that is not sacreBLEU's, under sacreBLEU's signature."""
-    from nmtkit.text.languages import UNSPACED
+    from nmtkit.text.scripts import UNSPACED
     from nmtkit.text.style import Style
 
     for name, lines in texts:

@@ -20,8 +20,8 @@ from nmtkit.corpus.spool import Block, Progress, Spool
 from nmtkit.corpus.suspicions import suspicions
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.bitext import Bitext
+from nmtkit.formats.languages import base_language
 from nmtkit.text.codec import Codec, Side
-from nmtkit.text.languages import base_language
 from nmtkit.text.vocabulary import UNKNOWN
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from nmtkit.text.codec import Side
-from nmtkit.text.languages import CASED
+from nmtkit.text.scripts import CASED
 from nmtkit.text.word_counts import Counts
 
 LETTERS = re.compile(f"[{CASED}]+")

@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from nmtkit.text.glossary import Glossary
-from nmtkit.text.languages import CASED, UNSPACED
 from nmtkit.text.placeholders import LINK, MARKER, NUMERAL, WORD_CHARACTER, Kind, Marked, Placeholder, blanked
+from nmtkit.text.scripts import CASED, UNSPACED
 
 # Every repetition below is bounded or begins at the start of a word, so that a search takes linear time.
 _LETTER = f"[{CASED}]"

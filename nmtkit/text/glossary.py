@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from nmtkit.errors import NmtkitError
-from nmtkit.text.languages import UNSPACED
+from nmtkit.text.scripts import UNSPACED
 
 _PIECE = re.compile(rf"{UNSPACED.pattern}|(?:(?!{UNSPACED.pattern})\w)+|\S")  # a word, or any other character
 

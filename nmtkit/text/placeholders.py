@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from nmtkit.text.languages import CASED
+from nmtkit.text.scripts import CASED
 
 Kind = Literal["code", "field", "number", "name", "term", "verbatim", "symbol", "open", "close", "break"]
 

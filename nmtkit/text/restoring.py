@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from nmtkit.text.casing import LETTERS, likeliest_case
 from nmtkit.text.codec import Codec
 from nmtkit.text.endings import CLOSERS, is_final_mark
-from nmtkit.text.languages import CASED, UNSPACED
 from nmtkit.text.pipeline import Sentence
 from nmtkit.text.placeholders import Placeholder, locate
+from nmtkit.text.scripts import CASED, UNSPACED
 from nmtkit.text.slots import Slot, SlotOrder
 from nmtkit.text.tokenizer import JOINER, detokenize, escape
 from nmtkit.text.vocabulary import UNKNOWN

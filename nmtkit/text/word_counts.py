@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nmtkit.folders import reading
-from nmtkit.text.languages import CASED
+from nmtkit.text.scripts import CASED
 from nmtkit.text.tokenizer import JOINER
 from nmtkit.text.vocabulary import MIN_SUBWORD_COUNT, Vocabulary
 
