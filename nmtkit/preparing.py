@@ -53,7 +53,7 @@ def prepare(
     context = like.settings.context if like else recipe.context
     if context and not monolingual and not like:
         raise NmtkitError("a context is of the lines before each line of one text. Give that with --train-text.")
-    languages = like.settings.languages if like else [base_language(code) for code in recipe.langs or ()]
+    languages = like.settings.languages if like else list(recipe.langs or ())
 
     opened: list[Bitext] = []
     for files in given:
@@ -61,7 +61,8 @@ def prepare(
             bitext = monotext(TextFile(files, encoding), context, language_of(files))
         else:
             bitext = _open(files, columns, languages, encoding)
-        if len(set(languages)) == 2 and list(bitext.languages) == languages[::-1]:
+        wanted, found = ([base_language(code or "") for code in each] for each in (languages, bitext.languages))
+        if len(set(wanted)) == 2 and found == wanted[::-1]:
             raise NmtkitError(f"{bitext.name}: the languages are {' '.join(languages)}, not the other way. Swap them.")
         if not languages and all(bitext.languages):  # so that later files are read in the same direction
             languages = [code for code in bitext.languages if code]

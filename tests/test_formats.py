@@ -15,6 +15,7 @@ from nmtkit import NmtkitError
 from nmtkit.files import TextFile
 from nmtkit.formats.bitext import one_file
 from nmtkit.formats.segments import Segments
+from nmtkit.formats.terms import read_terms
 
 PAIRS = [
     *zip(sample("train.en", 12), sample("train.fr", 12), strict=True),
@@ -71,7 +72,10 @@ SAVED_AS = {
     "joined files": tsv([("en", "fr"), *PAIRS[:5]]) + "\ufeff" + tsv([("en", "fr"), *PAIRS[5:]]),
     "csv": table(PAIRS),
     "csv with roles": table([("id", "Target text", "Source text"), *((n, *pair) for n, pair in enumerate(SWAPPED))]),
-    "csv with a title of two cells": "Corpus, March\n" + table([("en", "fr"), *PAIRS]),
+    "csv with a title": table([("Corpus, March", ""), ("en", "fr"), *PAIRS]),
+    "joined in the other order": tsv([("en", "fr"), *PAIRS[:5], ("French", "English"), *SWAPPED[5:]]),
+    "a header in French": tsv([("Texte cible", "Texte source"), *SWAPPED]),
+    "pasted with byte-order marks": tsv([(PAIRS[0][0], f"\ufeff{PAIRS[0][1]}"), *PAIRS[1:]]),
     "csv all in quotes": table(PAIRS, quoting=csv.QUOTE_ALL),
     "csv with a spare column": table([*pair, ""] for pair in PAIRS),
     "semicolons": "sep=;\n" + table([("en", "fr"), *PAIRS], delimiter=";"),
@@ -114,6 +118,77 @@ def test_whatever_a_spreadsheet_writes_comes_back(tmp_path_factory, rows):
         assert read(tmp_path_factory.getbasetemp(), text) == expected
 
 
+CELLS = st.text('ab ,"\t\n', max_size=6).map(lambda text: f"x{text}y")
+
+
+@given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=5), st.sampled_from(",\t"))
+def test_minimal_quoting_is_read_as_csv_reads_it_or_refused(tmp_path_factory, rows, delimiter):
+    rows = [("one", "un")] * 30 + rows
+    try:
+        found = read(tmp_path_factory.getbasetemp(), table(rows, delimiter=delimiter))
+    except NmtkitError as error:
+        found = str(error)
+    assert found == [tuple(cell.replace("\n", " ") for cell in row) for row in rows] or "would join" in found
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [('"One, he said', "Un"), ("two", "deux"), ("three", 'trois"')],
+        [("one", '"un'), ("two", "deux"), ("three", 'trois"'), ("four", "quatre")],
+        [("one", "un"), ('"two', 'deux"'), ("three", "trois")],
+        [("one", "un"), ('"two', "deux"), ("three", "trois")],
+    ],
+)
+def test_stray_quotes_in_a_tsv_are_text(tmp_path, rows):
+    assert read(tmp_path, tsv(rows)) == rows
+
+
+@pytest.mark.parametrize("first", ['{"en": null, "fr": "chat"}', '{"fr": "chat"}', '{"translation": {"fr": "chat"}}'])
+def test_a_first_row_that_lacks_a_side_does_not_turn_the_direction(tmp_path, first):
+    assert read(tmp_path, as_text([first, '{"en": "dog", "fr": "chien"}'])) == [("", "chat"), ("dog", "chien")]
+
+
+TERMS = [("judge", "juge"), ("dog", "chien")]
+LABEL_LIKE = [
+    ("sentence", "phrase"), ("license", "licence"), ("source", "source"), ("English", "anglais"), ("my", "mon"),
+    ("translation", "traduction"), ("term", "terme"), ("date", "date"), ("is", "est"), ("reference", "référence"),
+]  # fmt: skip
+
+
+def terms_of(tmp_path, rows):
+    return list(read_terms(TextFile(write(tmp_path / "terms", map("\t".join, rows))), ["en", "fr"]).items())
+
+
+@pytest.mark.parametrize("pair", LABEL_LIKE)
+def test_a_pair_of_label_like_words_is_data_wherever_it_stands(tmp_path, pair):
+    for rows in [pair, *TERMS], [*TERMS, pair, ("it", "es")]:
+        assert terms_of(tmp_path, rows) == rows
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [(*TERMS[0], "legal"), (*TERMS[1], "animal")],
+        [TERMS[0], (*TERMS[1], "animal")],
+        [("Français", "Anglais"), *(pair[::-1] for pair in TERMS)],
+        [("Terme", "Anglais"), *(pair[::-1] for pair in TERMS)],
+        [("Term", "Usage", "Translation"), *((a, "often", b) for a, b in TERMS)],
+        [("id", "fr-FR", "de", "en-US"), *(("1", b, "Wort", a) for a, b in TERMS)],
+    ],
+)
+def test_a_glossary_may_have_more_columns_and_a_header_in_any_language(tmp_path, rows):
+    assert terms_of(tmp_path, rows) == TERMS
+
+
+def test_skipped_rows_and_terms_are_counted(model, tmp_path):
+    terms = write(tmp_path / "terms", ["My terms", "en\tfr", "dog\ttoutou", "", "fr\ten", "minou\tcat"])
+    done = run("translate", "--model", model, "--terms", terms, stdin="The cat sees the dog.\n")
+    assert "skipped 1 title, 1 empty row, 2 headers" in done.stderr
+    assert "read 2 terms" in done.stderr
+    assert "minou" in done.stdout
+
+
 LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
 
 
@@ -125,6 +200,11 @@ LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
         ("a b,c d\n" * 5 + "a, b,c d\n", {}, "line 6: 3 cells, where others have 2"),
         ("a b\tc d\n" * 5 + "a\tb\tc\n", {}, "line 6: 3 cells.*--columns"),
         ('a,b\na,c\n"c,d\ne,f\n', {}, "line 3: unexpected end"),
+        ('a b,"c\nd,e\nf,g"\nh,i\n', {}, "line 1: a quote that closes on line 3 would join"),
+        ("Corpus, March\nen,fr\na,b\n", {}, "line 2: en, fr looks like a header"),
+        ("a\tb\n" * 300 + "fr\ten\nb\ta\n", {"languages": ["en", "fr"]}, "line 301: fr, en looks like a header"),
+        ("de\tit\na\tb\n", {"languages": ["en", "fr"]}, "which of 'de', 'it'"),
+        ("en-US\ten-GB\tfr\na\tb\tc\n", {"languages": ["en", "fr"]}, "which of"),
         ("a,b;c\nd,e;f\n", {}, "semicolons and commas"),
         ("en\tfr\tde\na\tb\tc\n", {}, "which of 'en', 'fr', 'de'"),
         (SAVED_AS["tmx"], {"languages": ["en", "de"]}, "which of 'en-gb', 'fr'"),

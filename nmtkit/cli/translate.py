@@ -100,7 +100,9 @@ def translate(
         translator.check_attends()
     options |= {"protect": protect, "split": split}
     if terms:
-        options["terms"] = Glossary(read_terms(TextFile(terms, encoding), translator.codec.settings.languages))
+        pairs = read_terms(TextFile(terms, encoding), translator.codec.settings.languages)
+        log.info(f"read {len(pairs):,} term{'s' * (len(pairs) > 1)} from {terms}")
+        options["terms"] = Glossary(pairs)
     prefixes = iter(TextFile(prefix, encoding)) if prefix else None
     source, size = open_source(file, encoding, translator), min(WINDOW_LINES, 1 + WINDOW_ROWS // (nbest or 1))
     done, busy = 0, 0.0

@@ -113,7 +113,7 @@ def _languages(train: Sequence[Bitext], recipe: Recipe) -> Sequence[str | None]:
     languages = next((each.languages for each in train if all(each.languages)), train[0].languages)
     if None in languages and not recipe.tokenized:
         log.info("the files show no languages, so generic token rules apply (see --langs)")
-    return languages
+    return [code and base_language(code) for code in languages]
 
 
 def _read_validation(valid: Bitext) -> tuple[list[tuple[str, ...]], Mask]:

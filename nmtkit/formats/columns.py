@@ -1,76 +1,132 @@
 """Which two fields of a file are the source and the target. Where that is in doubt, the user is asked."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 from nmtkit.errors import NmtkitError
 from nmtkit.files import TextFile
-from nmtkit.formats.labels import ASIDE_WORDS, SOURCE_WORDS, TARGET_WORDS, label_words, language_named
-from nmtkit.formats.markup import REFERENCE, SOURCE, SYSTEM
+from nmtkit.formats.labels import ASIDE, SOURCE, TARGET, language_of_label, role_of_label
+from nmtkit.formats.languages import base_language, language_tag
+from nmtkit.formats.markup import SYSTEM
 from nmtkit.formats.records import Record
 
-_WMT_NAME = re.compile(rf"({SOURCE}|{REFERENCE}|{SYSTEM}):([^:]+)(?::.*)?")
+
+@dataclass(frozen=True)
+class Wanted:
+    columns: Sequence[str] = ()  # the user's choice, by name, language or number
+    languages: Sequence[str] = ()
+    glossary: bool = False  # whose first two columns are the terms, unless a header says otherwise
+
+    @property
+    def ignores_extra_cells(self) -> bool:
+        return self.glossary or bool(self.columns)
+
+    def may_name_the_sides(self, cells: Sequence[str]) -> bool:
+        """If the languages are known, the codes of others are only words, as `it` and `es` are."""
+        found = set(map(_language, cells)) - {None}
+        return not self.languages or found <= set(map(base_language, self.languages))
 
 
-def language_of_column(name: str) -> str | None:
-    return language_named(wmt[2] if (wmt := _WMT_NAME.fullmatch(name)) else name)
+class Column(NamedTuple):
+    name: str
+    language: str | None = None  # whose other variants stand in, as en-GB does for en-US in a TMX file
+
+    def text(self, fields: Mapping[str, str]) -> str:
+        text = fields.get(self.name, "")
+        if not text and self.language:
+            text = next((text for name, text in fields.items() if text and _variant_of(name) == self.language), "")
+        return text.replace("\n", " ")
 
 
-def choose_columns(
-    file: TextFile, sample: Sequence[Record], columns: Sequence[str], languages: Sequence[str]
-) -> tuple[str, str]:
-    names = list(dict.fromkeys(name for record in sample for name in record.fields))
+def choose_columns(file: TextFile, sample: Sequence[Record], wanted: Wanted) -> tuple[Column, Column]:
+    # The fullest record gives the order, since the first may lack a side.
+    fullest = max(sample, key=lambda record: sum(map(bool, record.fields.values())))
+    names = list(dict.fromkeys(name for record in (fullest, *sample) for name in record.fields))
     listed = ", ".join(repr(name[:30]) for name in names[:12])
-    if columns:
-        chosen = [_find(column, names) for column in columns]
-        if None in chosen or chosen[0] == chosen[1]:
-            raise NmtkitError(f"{file} has no two columns {' and '.join(columns)}. Its columns are {listed}.")
-        return str(chosen[0]), str(chosen[1])
+    rivals = {name for name in names if any(_has_rival(name, record.fields) for record in sample)}
+    kinds = {name: name if name in rivals else _variant_of(name) or name for name in names}
+    merged = [name for name in names if name == next(each for each in names if kinds[each] == kinds[name])]
+    if wanted.columns:
+        pair = [_find(column, names, merged) for column in wanted.columns]
+        if None in pair or pair[0] == pair[1]:
+            raise NmtkitError(f"{file} has no two columns {' and '.join(wanted.columns)}. Its columns are {listed}.")
+        rivals |= {
+            str(name) for column, name in zip(wanted.columns, pair, strict=True) if "-" in (language_tag(column) or "")
+        }
+    elif not (pair := _likely_pair(merged, sample, wanted)):
+        remedy = " and ".join(wanted.languages) or "source and target"
+        option = "" if wanted.glossary else ", or choose them with --columns A B"
+        raise NmtkitError(f"{file}: which of {listed} are the two sides? Name them {remedy} in a header{option}.")
+    source, target = (Column(str(name), None if name in rivals else _variant_of(str(name))) for name in pair)
+    return source, target
 
+
+def _likely_pair(names: list[str], sample: Sequence[Record], wanted: Wanted) -> list[str | None]:
+    """Each side is told by its language or its role. One that is not must be the only text that is left."""
+    asked = set(map(base_language, wanted.languages))
+    names = [name for name in names if _language(name) in asked or role_of_label(name) != ASIDE]
+    names = [name for name in names if not name.startswith(f"{SYSTEM}:")]
     texts = [name for name in names if _holds_text(name, sample)]
-    named = [name for name in texts if language_of_column(name)]
-    by_language = [[name for name in named if language_of_column(name) == code] for code in languages]
-    by_role = [[name for name in texts if label_words(name) & words] for words in (SOURCE_WORDS, TARGET_WORDS)]
-    ways = [[found[0] for found in each if len(found) == 1] for each in (by_language, by_role)]
-    # If the file names its languages and they are not the user's, no other clue will do.
-    for pair in (
-        ways[:1]
-        if languages and len(named) > 1
-        else [*ways, named, texts, [name for name in names if not _is_aside(name)]]
-    ):
-        if len(set(pair)) == len(pair) == 2:
-            return pair[0], pair[1]
-    raise NmtkitError(
-        f"{file}: which of {listed} are the source and the target? Name them in a header, or by --columns A B."
+    texts = texts if len(texts) > 1 else names
+    named = [name for name in texts if _language(name)]
+    if asked and any(_language(name) not in asked for name in named):
+        texts = [name for name in named if _language(name) in asked]
+    pair = [
+        _in_language(code, texts) or _only([name for name in texts if role_of_label(name) == role])
+        for code, role in zip(wanted.languages or ("", ""), (SOURCE, TARGET), strict=True)
+    ]
+    pair = [None, None] if pair[0] == pair[1] else pair
+    rest = [name for name in (named if len(named) > 1 else texts) if name in texts and name not in pair]
+    # Two columns in one of two languages are rivals, and no pair.
+    rivals = len(asked) > 1 and any(_language(name) for name in rest)
+    if rivals or len(rest) < pair.count(None):
+        return [] if None in pair else pair
+    if None in pair and len(rest) > pair.count(None) and (len(named) > 1 or not wanted.glossary):
+        return []
+    return [name or rest.pop(0) for name in pair]
+
+
+def _find(column: str, names: list[str], merged: list[str]) -> str | None:
+    """By its name in any case, by its language, or by its place from 1."""
+    return (
+        _only([name for name in names if name.lower() == column.lower()])
+        or _in_language(column, [name for name in merged if not name.startswith(f"{SYSTEM}:")])
+        or _only(names[int(column) - 1 : int(column)] if column.isdecimal() else [])
     )
 
 
-def _find(column: str, names: list[str]) -> str | None:
-    """By its name in any case, by its language, or by its place from 1."""
-    language = language_named(column)
-    for matches in (
-        [name for name in names if name.lower() == column.lower()],
-        [
-            name
-            for name in names
-            if language and language_of_column(name) == language and not name.startswith(f"{SYSTEM}:")
-        ],
-        names[int(column) - 1 : int(column)] if column.isdecimal() else [],
-    ):
-        if len(matches) == 1:
-            return matches[0]
-    return None
+def _in_language(code: str, names: list[str]) -> str | None:
+    """The very variant, if there is a choice of them."""
+    tag = language_of_label(code)
+    return tag and (
+        _only([name for name in names if language_of_label(name) == tag])
+        or _only([name for name in names if _language(name) == base_language(tag)])
+    )
 
 
-def _is_aside(name: str) -> bool:
-    return bool(label_words(name) & ASIDE_WORDS)
+def _only(names: list[str]) -> str | None:
+    return names[0] if len(names) == 1 else None
+
+
+def _language(name: str) -> str | None:
+    return (tag := language_of_label(name)) and base_language(tag)
+
+
+@lru_cache(1000)
+def _variant_of(name: str) -> str | None:
+    return (tag := language_tag(name)) and base_language(tag)
+
+
+def _has_rival(name: str, fields: Mapping[str, str]) -> bool:
+    language = _variant_of(name)
+    return bool(language) and name in fields and sum(_variant_of(other) == language for other in fields) > 1
 
 
 def _holds_text(name: str, sample: Sequence[Record]) -> bool:
-    """Not a number, a label that every row repeats, an attribution, or a system's output."""
+    """Not a number, a label that every row repeats, or an attribution."""
     values = [value for record in sample if (value := record.fields.get(name))]
-    if not values or _is_aside(name) or name.startswith(f"{SYSTEM}:"):
-        return False
     repeated = len(values) > 2 and len(set(values)) == 1
     attribution = all(value.lower().startswith(("cc-by", "cc by", "http")) for value in values)
     return not (repeated or attribution) and 2 * sum(any(map(str.isalpha, value)) for value in values) > len(values)

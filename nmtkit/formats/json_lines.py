@@ -29,9 +29,8 @@ def _fields(line: str) -> dict[str, str]:
     if not isinstance(found, dict):
         raise ValueError("it is not an object")
     nested = next((value for key, value in found.items() if key.strip().lower() == "translation"), None)
-    texts = {
-        key: value for key, value in (nested if isinstance(nested, dict) else found).items() if isinstance(value, str)
-    }
+    values = nested if isinstance(nested, dict) else found
+    texts = {key: value or "" for key, value in values.items() if isinstance(value, str | None)}
     if "\\u" in line and any(_SURROGATE.search(text) or "\0" in text for text in texts.values()):
         raise ValueError("an escape in it is not a character of text")
     return {key.strip().lower(): text for key, text in texts.items()}

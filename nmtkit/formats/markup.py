@@ -11,6 +11,7 @@ from nmtkit.files import TextFile
 from nmtkit.formats.records import Record
 
 SOURCE, REFERENCE, SYSTEM = "src", "ref", "hyp"  # a field's name in a WMT file begins with its role
+WMT_NAME = re.compile(rf"(?:{SOURCE}|{REFERENCE}|{SYSTEM}):([^:]+)(?::.*)?")  # and goes on with its language
 
 _ROOT = re.compile(
     r"\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!doctype[^\[>]*(?:\[.*?\]\s*)?>\s*)*+"

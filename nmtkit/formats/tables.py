@@ -1,45 +1,64 @@
-"""TSV and CSV, as programs write them and as spreadsheets save them."""
+"""TSV and CSV, as programs write them and as spreadsheets save them. Every row is read, reported or refused."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
+from collections.abc import Iterator
+from itertools import chain, islice, pairwise, tee
 
 from nmtkit.errors import NmtkitError
 from nmtkit.files import MAX_LINE_CHARACTERS, TextFile
-from nmtkit.formats.labels import is_label
-from nmtkit.formats.records import Record, peek
+from nmtkit.formats.columns import Wanted
+from nmtkit.formats.labels import header_meanings
+from nmtkit.formats.records import Record, peek, report_skipped
 
 Row = tuple[int, list[str]]  # its line, and its cells
 
-SAMPLE_ROWS, TITLE_ROWS, QUOTING_LINES = 200, 10, 5000
-MAX_WIDE_TITLES = 2  # rows above a header that have several cells; more are data
+SAMPLE_ROWS, QUOTING_LINES = 200, 5000
 DELIMITERS = {"\t": "tabs", "|||": "|||", ";": "semicolons", ",": "commas", "|": "bars"}
 
-_WRAPPED = re.compile(r'(?<![^\t\n])"((?:[^"\t]|"")*+)"(?![^\t\n])')  # a whole cell of a TSV, in a spreadsheet's quotes
+_QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*+)(?:"(?![^\t\n])|\Z)')  # of a TSV, maybe cut off by its sample
 
 
-def read_table(file: TextFile, lines: Iterator[str], columns: Sequence[str]) -> Iterator[Record]:
-    """`columns` are those that the user named, which help to find the header."""
+def read_table(file: TextFile, lines: Iterator[str], wanted: Wanted) -> Iterator[Record]:
     sample, lines = peek(lines, SAMPLE_ROWS)
-    delimiter = _delimiter(file, sample)
-    first, rows = peek((row for row in _rows(file, lines, delimiter) if any(row[1])), SAMPLE_ROWS)
-    header = _find_header(first, columns)
-    width = max(_usual_width([cells for _, cells in first])[0], _width(header[1]) if header else 0)
-    # Whatever stands above the header, or above the first row with two cells, is a title.
-    start = header[0] + 1 if header else next((line for line, cells in first if sum(map(bool, cells)) > 1), 0)
-    labels = [*(header[1] if header else []), *[""] * width][:width]
-    names = [label if label and labels.count(label) == 1 else str(place) for place, label in enumerate(labels, 1)]
+    delimiter, skipped = _delimiter(file, sample), Counter[str]()
+    first, rows = peek(_without_titles(_rows(file, lines, delimiter), skipped), SAMPLE_ROWS)
+    top, below, *_ = *(cells for _, cells in first[:2]), [], []
+    header = header_meanings([cell if cell not in below else "" for cell in top], wanted.columns)
+    labels = top if header else []
+    width = max(_usual_width([cells for _, cells in first])[0], _width(labels))
+    names = [each if each and labels.count(each) == 1 else str(n) for n, each in enumerate([*labels, *[""] * width], 1)]
+    order = names = names[:width]
     for line, cells in rows:
-        if line < start or (header and cells == header[1]):  # joined files repeat their header
-            continue
-        if len(cells) > width and _width(cells) > width and not (columns and delimiter == "\t"):
+        meanings = header if cells is top else header_meanings(cells, wanted.columns, every_cell=True)
+        if header and (cells == top or Counter(meanings) == Counter(header)):  # joined files repeat it, in any order
+            order = names if cells == top else [names[header.index(each)] for each in meanings]
+            skipped["header"] += 1
+        elif meanings and wanted.may_name_the_sides(cells):
+            raise NmtkitError(
+                f"{file}, line {line}: {', '.join(cells)} looks like a header, but the rows above do not go with it. "
+                "Put one header first, and delete any other."
+            )
+        elif len(cells) > width and _width(cells) > width and not (delimiter == "\t" and wanted.ignores_extra_cells):
             remedy = "name the sides with --columns" if delimiter == "\t" else f"quote a cell that holds {delimiter!r}"
             raise NmtkitError(
                 f"{file}, line {line}: {_width(cells)} cells, where others have {width}. Mend the row, or {remedy}."
             )
-        yield Record(line, dict(zip(names, cells, strict=False)))
+        else:
+            yield Record(line, dict(zip(order, cells, strict=False)))
+    report_skipped(file, skipped)
+
+
+def _without_titles(rows: Iterator[Row], skipped: Counter[str]) -> Iterator[Row]:
+    """Nor empty rows. A title stands above the first row that has two cells, so it cannot be a pair."""
+    started = False
+    for line, cells in rows:
+        cells = [cell.strip().lstrip("\ufeff") for cell in cells]  # `paste` leaves its files' byte-order marks
+        if (started := started or sum(map(bool, cells)) > 1) and any(cells):
+            yield line, cells
+        else:
+            skipped["title" if any(cells) else "empty row"] += 1
 
 
 def _delimiter(file: TextFile, sample: list[str]) -> str:
@@ -47,12 +66,12 @@ def _delimiter(file: TextFile, sample: list[str]) -> str:
     filled = [line for line in sample if line.strip()]
     if 2 * sum("\t" in line for line in filled) >= len(filled):
         return "\t"
-    evenness = {delimiter: _evenness(file, filled, delimiter) for delimiter in DELIMITERS}
+    evenness = {each: _evenness(_parsed(filled, each)) for each in DELIMITERS}
     if evenness["|||"][0]:
         del evenness["|"]
     best, second, *_ = sorted(evenness, key=evenness.__getitem__, reverse=True)
     if evenness[best][0] <= 0.5:
-        raise NmtkitError(f"{file} has no columns. Put a tab between the sides, or give two files with --train.")
+        raise NmtkitError(f"{file} has no columns. Put a tab between the two sides of each row.")
     if evenness[best] == evenness[second]:
         raise NmtkitError(
             f"{file}: {DELIMITERS[best]} and {DELIMITERS[second]} both cut it into columns. Save it with tabs."
@@ -60,72 +79,73 @@ def _delimiter(file: TextFile, sample: list[str]) -> str:
     return best
 
 
-def _evenness(file: TextFile, lines: list[str], delimiter: str) -> tuple[float, int]:
-    """The share of rows with the usual number of cells, and how few quotes are left in those cells."""
-    rows = [cells for _, cells in _rows(file, iter(lines), delimiter, strict=False) if any(cells)]
-    width, count = _usual_width(rows)
-    return count / len(rows) if width > 1 else 0, -sum(cell.count('"') for cells in rows for cell in cells)
-
-
-def _rows(file: TextFile, lines: Iterator[str], delimiter: str, strict: bool = True) -> Iterator[Row]:
+def _rows(file: TextFile, lines: Iterator[str], delimiter: str) -> Iterator[Row]:
     number = 0
     if delimiter in ("\t", "|||"):  # here quotes are usually text; the lines from the first one on tell
-        quoting = delimiter == "\t"
         for line in lines:
-            if quoting and '"' in line:
-                sample, ahead = peek(chain([line], lines), QUOTING_LINES)
-                if _quotes_wrap_cells(sample):
-                    lines = ahead
-                    break
-                yield from ((n, _cells(each.split(delimiter))) for n, each in enumerate(ahead, number + 1))
-                return
-            number += 1
-            yield number, _cells(line.split(delimiter))
-    csv.field_size_limit(MAX_LINE_CHARACTERS)
-    ended = (line.replace("\r", " ") + "\n" for line in lines)
-    reader = csv.reader(ended, delimiter=delimiter[0], skipinitialspace=delimiter != "\t", strict=strict)
-    done = 0
+            if delimiter == "\t" and '"' in line:
+                sample, lines = peek(chain([line], lines), QUOTING_LINES)
+                break
+            yield (number := number + 1), line.split(delimiter)
+        else:
+            return
+        if not _is_spreadsheets(sample):
+            yield from ((place, line.split(delimiter)) for place, line in enumerate(lines, number + 1))
+            return
+    lines, originals = tee(lines)
+    reader, done = _reader(lines, delimiter, strict=True), 0
     try:
         for cells in reader:
-            done = reader.line_num
-            yield number + done, _cells(cells)
+            written = list(islice(originals, reader.line_num - done))
+            if len(written) > 1 and _are_rows(written, delimiter):
+                raise csv.Error(f"a quote that closes on line {number + reader.line_num} would join whole rows")
+            yield number + (done := reader.line_num), cells
     except csv.Error as error:
         raise NmtkitError(
             f"{file}, line {number + done + 1}: {error}. Put a cell that holds quotes in quotes, and double its own."
         ) from None
 
 
-def _quotes_wrap_cells(lines: list[str]) -> bool:
-    """A spreadsheet leaves no quote bare, and wraps a cell only for a reason, unless it wraps them all."""
+def _reader(lines: Iterator[str], delimiter: str, strict: bool) -> "csv.Reader":
+    csv.field_size_limit(MAX_LINE_CHARACTERS)
+    ended = (line.replace("\r", " ") + "\n" for line in lines)
+    return csv.reader(ended, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=strict)
+
+
+def _parsed(lines: list[str], delimiter: str) -> list[list[str]]:
+    return (
+        [line.split(delimiter) for line in lines]
+        if delimiter == "|||"
+        else list(_reader(iter(lines), delimiter, False))
+    )
+
+
+def _is_spreadsheets(lines: list[str]) -> bool:
+    """Of a TSV. A spreadsheet leaves no quote bare, and quotes a cell only for a reason, unless it quotes them all."""
     text = "\n".join(lines)
-    wrapped, rest = "".join(_WRAPPED.findall(text)), _WRAPPED.sub("", text)
-    if '"' in (rest.partition('\t"')[0] if len(lines) == QUOTING_LINES and rest.count('"') == 1 else rest):
-        return False
-    reasons = '"' in wrapped or "\n" in wrapped or ("," in wrapped and "," not in rest)
-    return reasons or not any(map(str.isalpha, rest))
+    cells, rest = _QUOTED_CELL.findall(text), _QUOTED_CELL.sub("", text)
+    simple = "".join(cell for cell in cells if "\t" not in cell and "\n" not in cell)
+    evener = _evenness(_parsed(lines, "\t"))[0] > _evenness([line.split("\t") for line in lines])[0]
+    commas, all_quoted = "," in simple and "," not in rest, simple and not any(map(str.isalpha, rest))
+    return '"' not in rest and bool('"' in "".join(cells) or evener or commas or all_quoted)
 
 
-def _cells(cells: list[str]) -> list[str]:
-    return [cell.strip() for cell in cells]
+def _are_rows(lines: list[str], delimiter: str) -> bool:
+    """Whether lines between two stray quotes would each be a whole row without them."""
+    counts = [line.count(delimiter) for line in lines if line.strip()]
+    return "".join(lines).count('"') == 2 and all(0 < a == b for a, b in pairwise([counts[0], *counts]))
+
+
+def _evenness(rows: list[list[str]]) -> tuple[float, int]:
+    """The share of rows with the usual number of cells, and how few quotes are left in those cells."""
+    width, count = _usual_width(rows := [cells for cells in rows if any(cells)])
+    return count / len(rows) if width > 1 else 0, -sum(cell.count('"') for cells in rows for cell in cells)
 
 
 def _width(cells: list[str]) -> int:
-    return max(place for place, cell in enumerate(cells, 1) if cell)
+    return max((place for place, cell in enumerate(cells, 1) if cell), default=0)
 
 
 def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
     """The commonest number of cells, above one if any row has more, and how many rows have it."""
-    widths = Counter(map(_width, rows))
-    return max(widths.items(), key=lambda item: (item[0] > 1, item[1]), default=(0, 0))
-
-
-def _find_header(rows: list[Row], columns: Sequence[str]) -> Row | None:
-    """A row of labels near the top. Labels that the next row repeats are a column of language codes."""
-    named, above = {column.lower() for column in columns if not column.isdecimal()}, 0
-    for (line, cells), (_, following) in pairwise([*rows[:TITLE_ROWS], (0, [])]):
-        labels = {cell.lower() for cell in cells if is_label(cell) and cell not in following}
-        if len(labels) >= 2 or (named and named <= {cell.lower() for cell in cells}):
-            return line, cells
-        if (above := above + (sum(map(bool, cells)) > 1)) > MAX_WIDE_TITLES:
-            break
-    return None
+    return max(Counter(map(_width, rows)).items(), key=lambda item: (item[0] > 1, item[1]), default=(0, 0))
