@@ -265,3 +265,49 @@ def test_translate_and_score_read_wmt_files_even_from_a_pipe(model, tmp_path):
     reference = write(tmp_path / "ref.sgm", [sgml("refset", targets)])
     assert run("score", "--ref", reference, "--score-only", stdin=sgml("tstset", lines_of(output))).stdout == expected
     assert run("score", "--ref", both, both, "--score-only").stdout == f"{expected}100.00\n"
+
+
+def memory(source_language, *units):
+    variants = (
+        "".join(f'<tuv xml:lang="{code}"><seg>{text}</seg></tuv>' for code, text in unit.items()) for unit in units
+    )
+    return f'<tmx><header srclang="{source_language}"/><body>{as_text(f"<tu>{each}</tu>" for each in variants)}</body></tmx>'
+
+
+@pytest.mark.parametrize("options", [{}, {"languages": ["en", "fr"]}, {"columns": ["en", "fr"]}])
+@pytest.mark.parametrize("usual", [1, 300])
+def test_a_language_covers_its_regions_anywhere_in_a_tmx_file(tmp_path, options, usual):
+    units = [{"fr-FR": f"chien {n}", "en-US": f"dog {n}"} for n in range(usual)]
+    text = memory("en", *units, {"fr-CA": "chat", "en-GB": "cat"}, {"EN": "man", "fr": "homme"})
+    assert read(tmp_path, text, **options)[usual - 1 :] == [
+        (f"dog {usual - 1}", f"chien {usual - 1}"),
+        ("cat", "chat"),
+        ("man", "homme"),
+    ]
+    assert [source for source, _ in read(tmp_path, text, columns=["en-US", "fr"])[usual:]] == ["", ""]
+
+
+def test_two_regions_of_one_language_keep_their_direction(tmp_path):
+    train = write(tmp_path / "train", [memory("en-US", {"en-GB": "A colour.", "en-US": "A color."})])
+    valid = write(tmp_path / "valid", [memory("en-GB", {"en-GB": "A centre.", "en-US": "A center."})])
+    run("preprocess", "--train-bitext", train, "--valid-bitext", valid, cwd=tmp_path)
+    assert (tmp_path / "prepared/valid.source.txt").read_text() == "A center.\n"
+    assert read(tmp_path, train.read_text(), languages=["en", "en"]) == [("A color.", "A colour.")]
+
+
+@pytest.mark.parametrize(
+    ("segment", "text"),
+    [
+        ("runs<ph>&lt;br/&gt;</ph>on", "runs on"),
+        ("Stop.<ph/><ph/>Go (<ph/>now<ph/>).", "Stop. Go (now)."),
+        ("<bpt>&lt;b&gt;</bpt>B<ept>&lt;/b&gt;</ept>old", "Bold"),
+        ("one<ept>&lt;/li&gt;</ept><bpt>&lt;li&gt;</bpt>two", "one two"),
+    ],
+)
+def test_a_code_in_a_tmx_segment_neither_joins_nor_splits_words(tmp_path, segment, text):
+    assert read(tmp_path, memory("en", {"en": segment, "fr": "mot"})) == [(text, "mot")]
+
+
+def test_a_tmx_file_is_read_in_its_declared_encoding(tmp_path):
+    text = '<?xml version="1.0" encoding="windows-1252"?>' + memory("en", {"en": "heart", "fr": "cœur"})
+    assert read(tmp_path, text, encoding="cp1252") == [("heart", "cœur")]

@@ -2,7 +2,7 @@
 
 import gettext
 import re
-from functools import cache
+from functools import cache, lru_cache
 from os import PathLike
 from pathlib import PurePath
 
@@ -17,6 +17,7 @@ _STANDARD_FORMS = {
 _NAMING_LANGUAGES = "de", "es", "fr", "it", "ja", "ko", "nl", "pl", "pt_BR", "ru", "sv", "tr", "uk", "zh_CN"
 
 
+@lru_cache(1000)
 def base_language(code: str) -> str:
     """The two-letter code, if there is one. Given any other, sacremoses and sacreBLEU silently use generic rules."""
     base = re.split("[-_]", code.strip().lower())[0]

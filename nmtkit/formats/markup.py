@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
 from nmtkit.errors import NmtkitError
 from nmtkit.files import TextFile
+from nmtkit.formats.languages import base_language
 from nmtkit.formats.records import Record
 
 SOURCE, REFERENCE, SYSTEM = "src", "ref", "hyp"  # a field's name in a WMT file begins with its role
@@ -19,7 +20,10 @@ _ROOT = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _ENTITY = re.compile(r"&#?\w+;")
-_FORMATTING = {"bpt", "ept", "ph", "it", "ut"}  # TMX elements that hold the original file's codes, not text
+# TMX elements that hold the original file's codes, not text. Those that come in pairs may stand inside a word.
+_PAIRED_CODES, _SINGLE_CODES = {"bpt", "ept"}, {"ph", "it", "ut"}
+_BLOCK_TAG = re.compile(r"</?(?:p|br|div|li|t[dhr]|h\d)\b", re.IGNORECASE)
+_GAP = re.compile(r"(?<=[^\s\0(\[“‘'’-])\0+(?=\w)")  # a NUL, which XML cannot hold, marks the place of a code
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 
 
@@ -35,10 +39,11 @@ def read_markup(file: TextFile, lines: Iterator[str], root: str) -> Iterator[Rec
 
 
 def _read_tmx(file: TextFile, lines: Iterator[str]) -> Iterator[Record]:
-    source = ""
+    """A unit's fields are its languages, with that of the source first."""
+    declared = ""
     for line, element in _elements(file, lines, "header", "tu"):
         if _tag(element) == "header":
-            source = element.get("srclang", "").lower()
+            declared = element.get("srclang", "").lower().replace("*all*", "")
             continue
         texts = {
             (variant.get(_LANGUAGE) or variant.get("lang", "")).lower(): _text(segment)
@@ -46,7 +51,9 @@ def _read_tmx(file: TextFile, lines: Iterator[str]) -> Iterator[Record]:
             for segment in variant
             if _tag(segment) == "seg"
         }
-        yield Record(line, dict(sorted(texts.items(), key=lambda item: item[0] != source)))
+        source = declared or element.get("srclang", "").lower()
+        ranks = {name: (name != source, base_language(name) != base_language(source)) for name in texts}
+        yield Record(line, {name: texts[name] for name in sorted(texts, key=ranks.__getitem__)})
 
 
 def _read_wmt_xml(file: TextFile, lines: Iterator[str]) -> Iterator[Record]:
@@ -91,10 +98,10 @@ def _tag(element: Element) -> str:
 
 def _text(segment: Element) -> str:
     for element in segment.iter():
-        if _tag(element) in _FORMATTING:
-            element.text = None
+        if (tag := _tag(element)) in _PAIRED_CODES | _SINGLE_CODES:
+            element.text = "\0" if tag in _SINGLE_CODES or _BLOCK_TAG.match(element.text or "") else None
             del element[:]
-    return _on_one_line("".join(segment.itertext()))
+    return _on_one_line(_GAP.sub(" ", "".join(segment.itertext())).replace("\0", ""))
 
 
 def _on_one_line(text: str) -> str:
