@@ -41,7 +41,7 @@ _NOT_TEXT = {
 }
 
 # Bytes that cannot be decoded become NUL, which is no text either, so one check finds the line of both.
-codecs.register_error("nul", lambda error: ("\0", error.end))  # type: ignore[attr-defined]
+codecs.register_error("nul", lambda error: ("\0", error.end))
 
 
 @dataclass(frozen=True)

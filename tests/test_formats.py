@@ -10,6 +10,7 @@ import pytest
 from conftest import as_text, contents, lines_of, refusal, run, sample, write
 from hypothesis import given
 from hypothesis import strategies as st
+from sacrebleu.dataset.wmt_xml import WMTXMLDataset
 
 from nmtkit import NmtkitError
 from nmtkit.files import TextFile
@@ -250,7 +251,7 @@ def test_a_bitext_prepares_as_two_files_do(tmp_path):
 def test_sgml_keeps_bare_marks_and_holds_several_references(tmp_path):
     first, second = ["AT&T &copy a<b and <i>", "x &amp; y &#233;"], ["one", "two"]
     found = Segments(TextFile(write(tmp_path / "refs", [sgml("refset", first, second)])), "ref").all()
-    assert list(found.values()) == [[first[0], "x & y é"], second]
+    assert [each.lines for each in found] == [[first[0], "x & y é"], second]
     with pytest.raises(NmtkitError, match="ends before"):
         list(Segments(TextFile(write(tmp_path / "cut", [sgml("srcset", first)[:-30]])), "src"))
 
@@ -271,7 +272,8 @@ def memory(source_language, *units):
     variants = (
         "".join(f'<tuv xml:lang="{code}"><seg>{text}</seg></tuv>' for code, text in unit.items()) for unit in units
     )
-    return f'<tmx><header srclang="{source_language}"/><body>{as_text(f"<tu>{each}</tu>" for each in variants)}</body></tmx>'
+    body = as_text(f"<tu>{each}</tu>" for each in variants)
+    return f'<tmx><header srclang="{source_language}"/><body>{body}</body></tmx>'
 
 
 @pytest.mark.parametrize("options", [{}, {"languages": ["en", "fr"]}, {"columns": ["en", "fr"]}])
@@ -311,3 +313,66 @@ def test_a_code_in_a_tmx_segment_neither_joins_nor_splits_words(tmp_path, segmen
 def test_a_tmx_file_is_read_in_its_declared_encoding(tmp_path):
     text = '<?xml version="1.0" encoding="windows-1252"?>' + memory("en", {"en": "heart", "fr": "cœur"})
     assert read(tmp_path, text, encoding="cp1252") == [("heart", "cœur")]
+
+
+def test_every_command_reads_wmt_files_as_their_lines(model, tmp_path):
+    sources, targets = zip(*PAIRS[:12], strict=True)
+    nbest = as_text(
+        f"{n} ||| {text} ||| F= {k} ||| {k}"
+        for n, line in enumerate(targets)
+        for k, text in enumerate([line, "un mot"])
+    )
+    plain = write(tmp_path / "source", sources), write(tmp_path / "target", targets)
+    marked = write(tmp_path / "src", [sgml("srcset", sources)]), write(tmp_path / "xml", [wmt_xml(PAIRS[:12])])
+
+    def results(source, target):
+        commands = [
+            ["rescore", "--model", model, "--source", source],
+            ["rescore", "--model", model, "--source", source, "--target", target],
+            ["tune", "--ref", target],
+            ["rerank", "--oracle", "--ref", target],
+        ]
+        return [run(*command, stdin=nbest).stdout for command in commands]
+
+    assert results(*marked) == results(*plain)
+
+
+@pytest.mark.parametrize(
+    "prologue", ["", '<?xml version="1.0"?>\n<!DOCTYPE mteval\n SYSTEM "a.dtd">\n<!-- a\nb -->\n\n']
+)
+def test_sgml_that_arrives_line_by_line_gives_only_its_segments(monkeypatch, prologue):
+    def slowly(text):
+        monkeypatch.setattr(TextFile, "windows", lambda *_: ([line] for line in text.split("\n")))
+        return [line for window in Segments(TextFile("-"), "src").windows(10) for line in window]
+
+    assert slowly(prologue + sgml("srcset", ["a", "b"])) == ["a", "b"]
+    assert slowly(f"\n{prologue}text") == f"\n{prologue}text".split("\n")
+    with pytest.raises(NmtkitError, match="after blank lines"):
+        slowly("\n" + sgml("srcset", ["a", "b"]))
+
+
+def test_an_unclosed_segment_is_placed(tmp_path):
+    text = sgml("srcset", ["a", "b", "c"]).replace("b </seg>", "b")
+    with pytest.raises(NmtkitError, match="line 4: a <seg> is not closed"):
+        list(Segments(TextFile(write(tmp_path / "cut", [text])), "src"))
+
+
+def test_wmt_xml_lines_up_with_sacrebleus_reading(tmp_path):
+    def document(name, *sides, suite=""):
+        parts = (
+            f"<{tag} {attributes}><p>{''.join(f'<seg id={n!r}>{name} {tag} {n}</seg>' for n in ids)}</p></{tag}>"
+            for tag, attributes, ids in sides
+        )
+        return f'<doc id="{name}" origlang="en" {suite}>{"".join(parts)}</doc>'
+
+    source, first, second = ("src", 'lang="en"'), *(("ref", f'lang="fr" translator="{name}"') for name in "AB")
+    documents = [
+        document("suite", (*source, "1"), (*first, "1"), suite='testsuite="x"'),
+        document("disordered", (*source, ["10", "2", "1"]), (*first, ["1", "2", "10"]), (*second, "2")),
+        document("untranslated", (*source, "12")),
+        document("partly", (*source, "12"), (*first, "2"), (*second, "2")),
+    ]
+    path = write(tmp_path / "test.xml", ["<dataset>", *documents, "</dataset>"])
+    theirs = WMTXMLDataset._unwrap_wmt21_or_later(str(path))
+    ours = [side.lines for role in ("src", "ref") for side in Segments(TextFile(path), role).all()]
+    assert ours == [theirs["src"], theirs["ref:A"], theirs["ref:B"]]

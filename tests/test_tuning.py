@@ -107,7 +107,7 @@ def test_the_oracle_equals_trying_every_choice(tmp_path, seed):
     write(nbest, ["0 |||  ||| F= 0 ||| 99", *map(" ||| ".join, rows)])
     wanted = [lines_of(reference.read_text())]
     choices = product(*([text for number, text, *_ in rows if number == sentence] for sentence in "012"))
-    found = oracle_hypotheses(TextFile(nbest), References([TextFile(reference)]))
+    found = oracle_hypotheses(TextFile(nbest), References([reference]))
     best = max(PLAIN_BLEU.corpus_score(choice, wanted).score for choice in choices)
     assert PLAIN_BLEU.corpus_score(found, wanted).score == pytest.approx(best)
 

@@ -37,7 +37,7 @@ def rerank(
         from nmtkit.nbest.oracle import oracle_hypotheses
         from nmtkit.nbest.references import References
 
-        print_lines(oracle_hypotheses(file, References([TextFile(path, encoding) for path in references])))
+        print_lines(oracle_hypotheses(file, References(references, encoding)))
     elif whole_list:
         for rows in sorted_lists(file, given):
             print_lines(rows)

@@ -41,6 +41,8 @@ def rescore(
     The list is NBEST or standard input, from Moses, cdec, Joshua, Marian or Nematus. All else in a row is left alone.
     """
     from nmtkit.files import TextFile
+    from nmtkit.formats.markup import REFERENCE
+    from nmtkit.formats.segments import Segments
     from nmtkit.nbest.rescoring import Scorer, open_sources, rescore_list, score_pairs
 
     if nbest and target:
@@ -53,7 +55,7 @@ def rescore(
     sources = open_sources(source, encoding, translator.codec)
     scorer = Scorer(translator.score, translator.codec, sources, swap=swap, as_is=as_is)
     if target:
-        blocks = score_pairs(sources, TextFile(target, encoding), scorer)
+        blocks = score_pairs(sources, Segments(TextFile(target, encoding), REFERENCE), scorer)
     else:
         blocks = rescore_list(TextFile(nbest or "-", encoding), sources, scorer, name)
     rows = 0

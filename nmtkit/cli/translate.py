@@ -89,6 +89,8 @@ def translate(
     """Translate FILE or standard input, a line for each line. Of WMT SGML or XML, a line for each segment."""
     from nmtkit.decoding.options import Options
     from nmtkit.files import TextFile
+    from nmtkit.formats.markup import REFERENCE
+    from nmtkit.formats.segments import Segments
     from nmtkit.formats.terms import read_terms
     from nmtkit.text.glossary import Glossary
 
@@ -103,7 +105,7 @@ def translate(
         pairs = read_terms(TextFile(terms, encoding), translator.codec.settings.languages)
         log.info(f"read {len(pairs):,} term{'s' * (len(pairs) > 1)} from {terms}")
         options["terms"] = Glossary(pairs)
-    prefixes = iter(TextFile(prefix, encoding)) if prefix else None
+    prefixes = iter(Segments(TextFile(prefix, encoding), REFERENCE)) if prefix else None
     source, size = open_source(file, encoding, translator), min(WINDOW_LINES, 1 + WINDOW_ROWS // (nbest or 1))
     done, busy = 0, 0.0
     for lines in source.windows(size):

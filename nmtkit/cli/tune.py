@@ -27,7 +27,7 @@ def tune(nbest: str, references: tuple[str, ...], method: str, folds: int, seed:
     from nmtkit.tuning import tune as library
     from nmtkit.tuning.problem import Problem
 
-    problem = Problem.read(TextFile(nbest, encoding), References([TextFile(path, encoding) for path in references]))
+    problem = Problem.read(TextFile(nbest, encoding), References(references, encoding))
     tuned = library.tune(problem, method, folds, seed)
     print_lines(format_weights(tuned.weights))
     unseen = "" if tuned.cross_validated is None else f", {tuned.cross_validated:.2f} cross-validated"

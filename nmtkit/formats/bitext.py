@@ -35,7 +35,7 @@ def two_files(source: TextFile, target: TextFile, languages: tuple[str | None, .
 
 
 def arrays_and_text(arrays: ArrayFile, target: TextFile, language: str | None) -> Bitext:
-    pairs = ((PLACEHOLDER, line) for _, line in aligned_lines(RowNumbers(arrays), target))
+    pairs = ((PLACEHOLDER, line) for _, line in aligned_lines(RowNumbers(arrays), Segments(target, REFERENCE)))
     return Bitext(f"{arrays} and {target}", pairs, (language, language), arrays)
 
 

@@ -60,7 +60,7 @@ def _names() -> dict[str, str]:
         gettext.translation("iso639-3", pycountry.LOCALES_DIR, [code], fallback=True) for code in _NAMING_LANGUAGES
     )
     return {
-        re.sub(r"^modern |\s*[(（,;].*", "", translate(language.name).lower()): language.alpha_2
-        for translate in [*(catalogue.gettext for catalogue in catalogues), str]
+        re.sub(r"^modern |\s*[(（,;].*", "", catalogue.gettext(language.name).lower()): language.alpha_2
+        for catalogue in [*catalogues, gettext.NullTranslations()]
         for language in known
     }

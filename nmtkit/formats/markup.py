@@ -9,16 +9,14 @@ from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 from nmtkit.errors import NmtkitError
 from nmtkit.files import TextFile
 from nmtkit.formats.languages import base_language
-from nmtkit.formats.records import Record
+from nmtkit.formats.records import Record, report_skipped
 
 SOURCE, REFERENCE, SYSTEM = "src", "ref", "hyp"  # a field's name in a WMT file begins with its role
 WMT_NAME = re.compile(rf"(?:{SOURCE}|{REFERENCE}|{SYSTEM}):([^:]+)(?::.*)?")  # and goes on with its language
 
-_ROOT = re.compile(
-    r"\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!doctype[^\[>]*(?:\[.*?\]\s*)?>\s*)*+"
-    r"<(?:\w+:)?(tmx|dataset|mteval|srcset|refset|tstset)[\s>]",
-    re.IGNORECASE | re.DOTALL,
-)
+_PROLOGUE = r"\s*+(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!doctype[^\[>]*(?:\[.*?\]\s*)?>\s*)*+"
+_ROOT = re.compile(_PROLOGUE + r"<(?:\w+:)?(tmx|dataset|mteval|srcset|refset|tstset)[\s>]", re.IGNORECASE | re.DOTALL)
+_UNFINISHED = re.compile(rf"(?=\s*<){_PROLOGUE}(?:<[?!]|\Z)", re.IGNORECASE | re.DOTALL)
 _ENTITY = re.compile(r"&#?\w+;")
 # TMX elements that hold the original file's codes, not text. Those that come in pairs may stand inside a word.
 _PAIRED_CODES, _SINGLE_CODES = {"bpt", "ept"}, {"ph", "it", "ut"}
@@ -31,6 +29,11 @@ def root_of(first_lines: Sequence[str]) -> str | None:
     """The root element, if the file is one of ours."""
     match = _ROOT.match("\n".join(first_lines) + "\n")
     return match[1].lower() if match else None
+
+
+def root_may_follow(first_lines: Sequence[str]) -> bool:
+    """Whether the lines hold only declarations and comments."""
+    return bool(_UNFINISHED.match("\n".join(first_lines)))
 
 
 def read_markup(file: TextFile, lines: Iterator[str], root: str) -> Iterator[Record]:
@@ -57,7 +60,12 @@ def _read_tmx(file: TextFile, lines: Iterator[str]) -> Iterator[Record]:
 
 
 def _read_wmt_xml(file: TextFile, lines: Iterator[str]) -> Iterator[Record]:
+    """As sacreBLEU reads it: without test suites, and in the order of each document's ids."""
+    suites = 0
     for line, document in _elements(file, lines, "doc"):
+        if "testsuite" in document.attrib:
+            suites += 1
+            continue
         segments: dict[str, dict[str, str]] = {}
         for side in sorted(document, key=lambda side: _tag(side) != SOURCE):
             if _tag(side) in (SOURCE, REFERENCE, SYSTEM):
@@ -66,7 +74,9 @@ def _read_wmt_xml(file: TextFile, lines: Iterator[str]) -> Iterator[Record]:
                 )
                 for place, segment in enumerate(each for each in side.iter() if _tag(each) == "seg"):
                     segments.setdefault(segment.get("id", str(place)), {})[name] = _text(segment)
-        yield from (Record(line, fields) for fields in segments.values())
+        ids = sorted(segments, key=int) if all(map(str.isdecimal, segments)) else segments
+        yield from (Record(line, segments[each]) for each in ids)
+    report_skipped(file, {"test-suite document": suites})
 
 
 def _elements(file: TextFile, lines: Iterator[str], *tags: str) -> Iterator[tuple[int, Element]]:
@@ -113,6 +123,8 @@ def _read_sgml(file: TextFile, lines: Iterator[str]) -> Iterator[Record]:
     parser = _SgmlParser()
     for line in lines:
         parser.feed(f"{line}\n")
+        if parser.unclosed:
+            raise NmtkitError(f"{file}, line {parser.unclosed}: a <seg> is not closed before the next. Add its </seg>.")
     if parser.text is not None or not parser.ended:
         raise NmtkitError(f"{file}, line {parser.getpos()[0]}: it ends before its last tags. Get the whole file.")
     yield from parser.segments.values()
@@ -129,6 +141,7 @@ class _SgmlParser(HTMLParser):
         self.segments: dict[tuple[str, int], Record] = {}
         self.text: list[str] | None = None
         self.ended = False
+        self.unclosed = self._opened = 0  # lines
         self._role = self._set = self._name = self._document = ""
         self._counts: dict[tuple[str, str], int] = {}
 
@@ -141,7 +154,7 @@ class _SgmlParser(HTMLParser):
             self._name = ":".join(filter(None, [self._role, given.get("sysid") or self._set]))
             self._document = given.get("docid") or ""
         elif tag == "seg":
-            self.text = []
+            self.text, self._opened = [], self.getpos()[0]
 
     def handle_data(self, data: str) -> None:
         if self.text is not None:
@@ -150,6 +163,8 @@ class _SgmlParser(HTMLParser):
     def handle_endtag(self, tag: str) -> None:
         self.ended |= tag in dict(self.ROLES)
         if tag == "seg" and self.text is not None:
+            if re.search(r"<seg[\s>]", "".join(self.text), re.IGNORECASE):
+                self.unclosed = self.unclosed or self._opened
             key = self._name, self._document
             place = self._counts[key] = self._counts.get(key, 0) + 1
             record = self.segments.setdefault((self._document, place), Record(self.getpos()[0], {}))

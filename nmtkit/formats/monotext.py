@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from nmtkit.files import TextFile, aligned_lines
 from nmtkit.formats.bitext import Bitext
+from nmtkit.formats.markup import SOURCE
+from nmtkit.formats.segments import Segments
 
 TURN_MARK = " ⏎ "
 
@@ -14,7 +16,7 @@ def as_context(lines: Iterable[str]) -> str:
 
 
 def monotext(file: TextFile, context: int, language: str | None) -> Bitext:
-    lines = (line for (line,) in aligned_lines(file))
+    lines = (line for (line,) in aligned_lines(Segments(file, SOURCE)))
     pairs = _following(lines, context) if context else ((line, line) for line in lines if line.strip())
     return Bitext(str(file), pairs, (language, language))
 

@@ -1,13 +1,13 @@
-"""One side's sentences, from plain lines or from a WMT test set."""
+"""One side's sentences, from plain lines or from a WMT test set. Every command opens its text through this."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
 from nmtkit.errors import NmtkitError
-from nmtkit.files import TextFile, aligned_lines
-from nmtkit.formats.markup import REFERENCE, SOURCE, SYSTEM, read_markup, root_of
-from nmtkit.formats.records import Record, peek
+from nmtkit.files import FilePath, TextFile, aligned_lines
+from nmtkit.formats.markup import REFERENCE, SOURCE, SYSTEM, read_markup, root_may_follow, root_of
+from nmtkit.formats.records import Record, peek, report_skipped
 
 Named = tuple[str, list[str]]
 
@@ -28,20 +28,32 @@ class Segments:
 
     def windows(self, size: int) -> Iterator[list[str]]:
         """As `TextFile.windows`."""
-        first, windows = peek(self.file.windows(size), 1)
-        if not first or not (root := root_of(first[0][:OPENING_LINES])):
-            yield from windows
+        opening, windows, answered = list[str](), self.file.windows(size), 0
+        for window in windows:
+            opening += window
+            if not any(map(str.strip, opening)):  # someone may be waiting for the answer to a blank line
+                yield opening
+                opening, answered = [], answered + len(opening)
+            elif len(opening) >= OPENING_LINES or not root_may_follow(opening):
+                break
+        if not (root := root_of(opening[:OPENING_LINES])):
+            yield from filter(None, chain([opening], windows))
             return
-        texts = iter(self._first_side(chain.from_iterable(windows), root))
+        if answered:
+            raise NmtkitError(
+                f"{self}, line {answered + 1}: a WMT file begins after blank lines, which came first and were "
+                "answered as text. Delete them."
+            )
+        texts = iter(self._first_side(chain(opening, chain.from_iterable(windows)), root))
         while window := list(islice(texts, size)):
             yield window
 
-    def all(self) -> dict[str, list[str]]:
-        """Every reference or system in the file, by a name for it."""
+    def all(self) -> list["Lines"]:
+        """Every reference or system in the file."""
         lines = list(self.file)
         root = root_of(lines[:OPENING_LINES])
         sides = self._sides(iter(lines), root) if root else {"": lines}
-        return {f"{self}:{name}" if len(sides) > 1 else str(self): texts for name, texts in sides.items()}
+        return [Lines(texts, f"{self}:{name}" if len(sides) > 1 else str(self)) for name, texts in sides.items()]
 
     def _first_side(self, lines: Iterator[str], root: str) -> list[str]:
         return next(iter(self._sides(lines, root).values()))
@@ -51,6 +63,8 @@ class Segments:
             raise NmtkitError(f"{self} is TMX, which holds both sides. Only --train-bitext and --valid-bitext read it.")
         records: list[Record] = list(read_markup(self.file, lines, root))
         names = list(dict.fromkeys(name for record in records for name in record.fields))
+        if root == "dataset" and (references := [name for name in names if name.startswith(REFERENCE)]):
+            records = self._with_references(records, references)
         roles = {name.partition(":")[0] for name in names}
         # A file with one role is used as it is: a reference set serves as the source of the other direction.
         wanted = (
@@ -63,27 +77,30 @@ class Segments:
                 raise NmtkitError(f"{self}, line {gap.line}: {name} lacks a segment that others have. Take it out.")
         return {name: [record.fields[name] for record in records] for name in wanted}
 
+    def _with_references(self, records: list[Record], names: list[str]) -> list[Record]:
+        """As in sacreBLEU, a segment with no reference is left out, and one that a translator lacks is blank."""
+        kept = [record for record in records if any(map(record.fields.get, names))]
+        report_skipped(self, {"unreferenced segment": len(records) - len(kept)})
+        return [Record(record.line, dict.fromkeys(names, "") | record.fields) for record in kept]
+
+
+def read_all(paths: Sequence[FilePath], role: str, encoding: str) -> list["Lines"]:
+    return [side for path in paths for side in Segments(TextFile(path, encoding), role).all()]
+
 
 def read_test_set(
     hypotheses: Sequence[str], references: Sequence[str], encoding: str, source: str | None = None
 ) -> tuple[list[Named], list[Named], list[str]]:
     """The systems, the references and any source, all of one length."""
-
-    def read(paths: Sequence[str], role: str) -> list[_Lines]:
-        return [
-            _Lines(lines, name)
-            for path in paths
-            for name, lines in Segments(TextFile(path, encoding), role).all().items()
-        ]
-
-    groups = read(hypotheses, SYSTEM), read(references, REFERENCE), read([source] if source else [], SOURCE)
+    given = (hypotheses, SYSTEM), (references, REFERENCE), ([source] if source else [], SOURCE)
+    groups = [read_all(paths, role, encoding) for paths, role in given]
     texts = iter(zip(*aligned_lines(*chain(*groups)), strict=True))
     systems, wanted, sources = ([(str(each), list(next(texts))) for each in group] for group in groups)
     return systems, wanted, sources[0][1] if sources else []
 
 
 @dataclass(frozen=True)
-class _Lines:
+class Lines:
     lines: list[str]
     name: str
 

@@ -7,7 +7,9 @@ from itertools import chain, islice
 
 from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 
-from nmtkit.files import TextFile, aligned_lines
+from nmtkit.files import FilePath, TextFile, aligned_lines
+from nmtkit.formats.markup import REFERENCE
+from nmtkit.formats.segments import read_all
 from nmtkit.nbest.alignment import check_coverage, check_id
 from nmtkit.nbest.bleu import WIDTH, Counts, bleu_counts
 from nmtkit.nbest.rows import Row, read_groups
@@ -19,7 +21,8 @@ SAMPLE_SENTENCES = 50
 
 
 class References:
-    def __init__(self, files: Sequence[TextFile]) -> None:
+    def __init__(self, paths: Sequence[FilePath], encoding: str = "utf-8") -> None:
+        files = read_all(paths, REFERENCE, encoding)
         self.file = files[0]
         self.lines = list(aligned_lines(*files))
         self._tokens: Callable[[str], list[str]] = str.split

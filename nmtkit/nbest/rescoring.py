@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 from nmtkit.errors import NmtkitError
 from nmtkit.files import FilePath, TextFile, aligned_lines
 from nmtkit.formats.arrays import ArrayFile, RowNumbers
+from nmtkit.formats.markup import SOURCE
+from nmtkit.formats.segments import Segments
 from nmtkit.nbest.alignment import check_coverage, check_id
 from nmtkit.nbest.rows import NEURAL_PREFIX, format_score, read_rows
 from nmtkit.text.codec import Codec, Side
@@ -20,7 +22,7 @@ log = logging.getLogger(__name__)
 BLOCK_ROWS, ARRAY_ROWS = 10_000, 500
 
 Score = Callable[[Sequence[Any], Sequence[str]], list[float]]
-Sources = TextFile | RowNumbers
+Sources = Segments | RowNumbers
 Item = TypeVar("Item")
 
 
@@ -52,7 +54,7 @@ class Scorer:
 
 def open_sources(path: FilePath, encoding: str, codec: Codec) -> Sources:
     width = codec.settings.source_features
-    return RowNumbers(ArrayFile(path, width)) if width else TextFile(path, encoding)
+    return RowNumbers(ArrayFile(path, width)) if width else Segments(TextFile(path, encoding), SOURCE)
 
 
 def _score_rows(score: Score, arrays: ArrayFile, rows: Sequence[str], hypotheses: Sequence[str]) -> list[float]:
@@ -82,7 +84,7 @@ def rescore_list(nbest: TextFile, source: Sources, score: Score, name: str | Non
         yield [row.with_feature(name, value) for row, value in zip(rows, scores, strict=True)]
 
 
-def score_pairs(source: Sources, target: TextFile, score: Score) -> Iterator[list[str]]:
+def score_pairs(source: Sources, target: Segments, score: Score) -> Iterator[list[str]]:
     for pairs in _blocks(aligned_lines(source, target)):
         yield [format_score(value) for value in score(*zip(*pairs, strict=True))]
 
