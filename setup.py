@@ -28,6 +28,7 @@ setup(
         "pycountry>=22",
         "pydantic>=2.6,<3",
         "PyYAML>=6",
+        "regex>=2023.10.3",
         "sacrebleu>=2.4,<3",
         "sacremoses>=0.2",
         "safetensors>=0.8",

@@ -139,13 +139,14 @@ def score(
     lang: str | None = None,
     lowercase: bool = False,
     tokenized: bool = False,
+    as_is: bool = False,
 ) -> Result:
     """`nmtkit score`. Each reference is a whole translation, with a line for each hypothesis."""
     from nmtkit.metrics import Measure
 
     if not references or any(isinstance(text, str) for text in (hypotheses, *references)):
         raise NmtkitError("expected a list of hypotheses, then one or more lists of references.")
-    return Measure(metric, lang, lowercase, tokenized).corpus(hypotheses, references)
+    return Measure(metric, lang, lowercase, tokenized, as_is).corpus(hypotheses, references)
 
 
 @our_errors()

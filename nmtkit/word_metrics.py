@@ -1,15 +1,19 @@
 """Word error rate and ROUGE, as sacreBLEU metrics, so that they get its signatures and its bootstrap."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import regex
 from sacrebleu.metrics.base import Metric, Score, Signature
 
 from nmtkit.text.scripts import UNSPACED
 
-_WORD = re.compile(rf"{UNSPACED.pattern}|(?:(?!{UNSPACED.pattern})[^\W_])+")
+# In a script with no spaces, each character counts as a word, with its combining marks.
+_WORD = regex.compile(
+    rf"(?=[\p{{L}}\p{{N}}]){UNSPACED.pattern}\p{{M}}*|(?:(?!{UNSPACED.pattern})[\p{{L}}\p{{N}}][\p{{M}}\u200c\u200d]*)+"
+)
+_CHARACTER_OR_WORD = regex.compile(rf"{UNSPACED.pattern}\p{{M}}*|(?:(?!{UNSPACED.pattern})\S)+")
 
 
 class _Signature(Signature):
@@ -17,6 +21,8 @@ class _Signature(Signature):
         super().__init__(args)
         self._abbr["case"] = "c"
         self.info["case"] = "lc" if args["lowercase"] else "mixed"
+        if args.get("unspaced"):
+            self._abbr["tok"], self.info["tok"] = "tok", "char"
 
 
 class _Result(Score):
@@ -48,9 +54,15 @@ class _WordMetric(Metric):
 class Wer(_WordMetric):
     """Substitutions, deletions and insertions for each 100 reference words. The nearest reference counts."""
 
+    def __init__(self, lowercase: bool, unspaced: bool) -> None:
+        super().__init__(lowercase)
+        self.unspaced = unspaced
+
     def _compute_segment_statistics(self, hypothesis: str, ref_kwargs: dict[str, Any]) -> list[float]:
-        references = (reference.split() for reference in ref_kwargs["references"])
-        return min([_distance(hypothesis.split(), words, 1), len(words)] for words in references)
+        ours, *references = map(
+            _CHARACTER_OR_WORD.findall if self.unspaced else str.split, [hypothesis, *ref_kwargs["references"]]
+        )
+        return min([_distance(ours, words, 1), len(words)] for words in references)
 
     def _compute_score_from_stats(self, stats: list[float]) -> Any:
         errors, words = stats

@@ -48,7 +48,7 @@ def test_text_that_bleu_would_misjudge_is_pointed_out(tmp_path):
     assert "standard input seems tokenised" in run("score", "--ref", reference, stdin=tokenised).stderr
     assert run("score", "--ref", reference, "--tokenized", stdin=tokenised).stderr == ""
     chinese = write(tmp_path / "chinese", ["我们在北京。"])
-    assert "--lang zh" in run("score", "--ref", chinese, chinese).stderr
+    assert "tok:zh" in run("score", "--ref", chinese, chinese).stdout
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,15 @@ import json
 import math
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 from conftest import DATA, as_text, lines_of, refusal, run, sample, write
+from sacrebleu.metrics import BLEU
+from sacrebleu.significance import PairedTest
+
+import nmtkit
+from nmtkit.metrics import Measure
 
 REFERENCE = DATA / "test.fr"
 HYPOTHESES = [line.replace(" le ", " Le ").replace("s ", " ", 1) for line in sample("test.fr")]
@@ -44,10 +50,56 @@ def test_unequal_or_empty_input_is_refused():
     assert "standard input is empty" in refusal("score", "--ref", REFERENCE)
 
 
-def test_decomposed_accents_are_pointed_out(tmp_path):
-    reference = write(tmp_path / "reference", ["café"])
-    assert "1 lines of standard input are not in" in run("score", "--ref", reference, stdin="cafe\u0301\n").stderr
-    assert run("score", "--ref", reference, stdin="café\n").stderr == ""
+def test_decomposed_accents_score_as_composed_ones(tmp_path):
+    command = "score", "--ref", write(tmp_path / "reference", ["café"]), "--metric", "wer", "--score-only"
+    done = run(*command, stdin="cafe\u0301\n")
+    assert (done.stdout, "1 lines of standard input are not in" in done.stderr) == ("0.00\n", True)
+    assert run(*command, "--as-is", stdin="cafe\u0301\n").stdout == "100.00\n"
+    assert run(*command, stdin="café\n").stderr == ""
+
+
+def test_a_no_break_space_is_inside_a_token_as_for_multi_bleu():
+    found = nmtkit.score(["a b c d 1\u00a0000 e\tf"], ["a b c d 1\u202f000 e f"], tokenized=True)
+    assert found.details["sys_len"] == 7
+    assert found.score == pytest.approx(100 * (6 / 7 * 4 / 6 * 2 / 5 * 1 / 4) ** 0.25)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "score"),
+    [("किताब पानी", "कातिब पीना", 0), ("किताब पानी", "किताब पीना", 50), ("ดี มา", "ดู มา", 200 / 3)],
+)
+def test_rouge_keeps_combining_marks(first, second, score):
+    assert nmtkit.score([first], [second], metric="rouge").score == pytest.approx(score)
+
+
+@pytest.mark.parametrize(
+    ("lang", "hypothesis", "reference"),
+    [
+        ("zho_Hans", "我们今天都在北京", "我们今天都在南京"),
+        ("cmn", "我们今天都在北京", "我们今天都在南京"),
+        (None, "我们今天都在北京", "我们今天都在南京"),
+        ("jpn", "これはとてもおおきいねこです", "これはとてもおおきいいぬです"),
+        (None, "これはとてもおおきいねこです", "これはとてもおおきいいぬです"),
+        ("ko", "나는 오늘 학교에 갑니다", "나는 오늘 학교에 간다"),
+        ("th", "ฉันชอบกินข้าวมาก", "ฉันชอบกินปลามาก"),
+    ],
+)
+def test_words_are_found_in_any_script(lang, hypothesis, reference):
+    assert 30 < nmtkit.score([hypothesis], [reference], lang=lang).score < 90
+    assert 5 < nmtkit.score([hypothesis], [reference], lang=lang, metric="wer").score < 35
+
+
+def test_the_bootstrap_equals_sacrebleus_in_little_memory():
+    systems, references = [HYPOTHESES, ["x", "y", *sample("test.fr", 4)[2:], *HYPOTHESES[4:]]], [sample("test.fr")]
+    _, table = PairedTest([("", each) for each in systems], {"bleu": BLEU()}, references, "bs")()
+    for (_, ours), theirs in zip(Measure().compare(systems, references), table["BLEU"], strict=True):
+        assert ours.interval == pytest.approx((theirs.mean - theirs.ci, theirs.mean + theirs.ci), abs=1e-3)
+        assert ours.p_value == pytest.approx(theirs.p_value, abs=0.002)
+    tracemalloc.start()
+    Measure().compare([["a b"] * 3000] * 2, [["a c"] * 3000])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10e6  # the samples' indices alone would be 24 MB
 
 
 def test_several_systems_are_compared_with_the_first(tmp_path):

@@ -106,7 +106,7 @@ def curves(out: Path, models: tuple[str, ...]) -> None:
 @click.argument("hypotheses", nargs=-1, metavar="[HYP]...")
 @click.option("--source", required=True, metavar="FILE", help="The sentences that were translated.")
 @click.option("--ref", "references", multiple=True, required=True, metavar="FILE", help="A reference. May repeat.")
-@click.option("--lang", help="Target language, which picks BLEU's tokeniser for zh, ja and ko.")
+@click.option("--lang", help="Target language, which says how to find words.  [default: from the script]")
 @out_option
 @text_options
 def lengths(
@@ -117,11 +117,14 @@ def lengths(
     from nmtkit.formats.segments import read_test_set
     from nmtkit.metrics import Measure
     from nmtkit.plots.quality import by_length, plot_lengths
+    from nmtkit.text.scripts import unspaced_language
 
     check_apart(out, [*hypotheses, source, *references])
     systems, wanted, sources = read_test_set(hypotheses or ["-"], references, encoding, source)
     names, texts = zip(*systems, strict=True)
-    groups = list(by_length(sources, texts, [text for _, text in wanted], Measure(language=lang)))
+    groups = list(
+        by_length(sources, texts, [text for _, text in wanted], Measure(lang=lang or unspaced_language(wanted[0][1])))
+    )
     plot_lengths(groups, names, out)
     rows = [[f"{each.shortest}-{each.longest}", str(each.lines), *(f"{s:.2f}" for s in each.scores)] for each in groups]
     print_lines(map("\t".join, [["words", "lines", *names], *rows]))

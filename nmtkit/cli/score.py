@@ -20,9 +20,10 @@ Example:
 @click.option(
     "--metric", type=click.Choice(["bleu", "chrf", "ter", "wer", "rouge"], case_sensitive=False), default="bleu"
 )
-@click.option("--lang", help="Target language, which picks BLEU's tokeniser for zh, ja and ko.")
+@click.option("--lang", help="Target language, which says how to find words.  [default: from the script]")
 @click.option("--lowercase", is_flag=True, help="Ignore case.")
 @click.option("--tokenized", is_flag=True, help="Both sides are tokenised: BLEU as by Moses' multi-bleu.perl.")
+@click.option("--as-is", is_flag=True, help="Do not compose accents by Unicode's NFC, as sacreBLEU does not.")
 @click.option("--confidence", is_flag=True, help="Give a 95% interval, as is always done for several systems.")
 @click.option("--sentence-level", is_flag=True, help="Print a score for each line, with a column for each system.")
 @click.option("--score-only", is_flag=True, help="Print the bare number.")
@@ -35,6 +36,7 @@ def score(
     lang: str | None,
     lowercase: bool,
     tokenized: bool,
+    as_is: bool,
     confidence: bool,
     sentence_level: bool,
     score_only: bool,
@@ -53,10 +55,15 @@ def score(
         raise click.UsageError("Give --score-only or --json, not both.")
     systems, wanted, _ = read_test_set(hypotheses or ["-"], references, encoding)
     measure, texts, truths = (
-        Measure(metric, lang, lowercase, tokenized),
+        Measure(metric, lang, lowercase, tokenized, as_is),
         *([text for _, text in each] for each in (systems, wanted)),
     )
-    for warning in _doubts([*systems, *wanted], metric == "bleu" and not tokenized, metric == "bleu" and not lang):
+    for name, lines in [] if as_is else [*systems, *wanted]:
+        if decomposed := sum(not unicodedata.is_normalized("NFC", line) for line in lines):
+            log.info(
+                f"{decomposed} lines of {name} are not in Unicode's NFC, and are scored as if they were (see --as-is)"
+            )
+    for warning in _doubts([*systems, *wanted], metric == "bleu" and not tokenized):
         log.warning(f"Warning: {warning}")
     if sentence_level:
         rows = zip(*(measure.sentences(text, truths) for text in texts), strict=True)
@@ -65,10 +72,8 @@ def score(
         )
         return
     compared = (confidence or len(systems) > 1) and not score_only
-    for (name, text), comparison in zip(
-        systems, measure.compare(texts, truths) if compared else [None] * len(texts), strict=True
-    ):
-        result = measure.corpus(text, truths)
+    results = measure.compare(texts, truths) if compared else [(measure.corpus(text, truths), None) for text in texts]
+    for (name, _), (result, comparison) in zip(systems, results, strict=True):
         if as_json:
             extras = {key: value for key, value in comparison._asdict().items() if value} if comparison else {}
             print_lines([json.dumps({"file": "-" if name == "standard input" else name, **result.details, **extras})])
@@ -81,22 +86,13 @@ def score(
             print_lines([f"{result.score:.2f}" if score_only else result.line])
 
 
-def _doubts(texts: Sequence[tuple[str, Sequence[str]]], as_raw: bool, as_spaced: bool) -> Iterator[str]:
-    """Mending any of these here would give a number that is not sacreBLEU's, under sacreBLEU's signature."""
-    from nmtkit.text.scripts import UNSPACED
+def _doubts(texts: Sequence[tuple[str, Sequence[str]]], as_raw: bool) -> Iterator[str]:
+    """The user may mean any of these, and only the user knows how the text was cut up."""
     from nmtkit.text.style import Style
 
     for name, lines in texts:
-        if decomposed := sum(not unicodedata.is_normalized("NFC", line) for line in lines):
-            yield (
-                f"{decomposed} lines of {name} are not in Unicode's NFC. sacreBLEU takes a decomposed accent and a "
-                "composed one as different, so convert the file if the others are NFC."
-            )
         if 10 * sum("@@ " in line for line in lines) > len(lines):
             yield f"{name} seems to be in BPE subwords. Join them before scoring."
     if as_raw and (names := [name for name, lines in texts if Style.of_text(lines).tokenized]):
         remedy = "Give --tokenized." if len(names) == len(texts) else "Detokenise it."
         yield f"{names[0]} seems tokenised, but is scored as raw text. {remedy}"
-    name, sample = texts[-1][0], "".join(texts[-1][1][:100])
-    if as_raw and as_spaced and 2 * len(UNSPACED.findall(sample)) > len(sample):
-        yield f"{name} has no spaces between its words. Give --lang zh or --lang ja, or use --metric chrf."

@@ -40,7 +40,5 @@ class Validator:
 
     def _bleu(self, hypotheses: list[str], rows: list[int]) -> float:
         settings = self.settings
-        # sacreBLEU's Japanese and Korean tokenisers are optional, so characters stand in, as for Chinese.
-        language = "zh" if settings.target_language in ("ja", "ko") else settings.target_language
-        measure = Measure("bleu", language, settings.lowercase, settings.tokenized)
+        measure = Measure("bleu", settings.target_language, settings.lowercase, settings.tokenized)
         return measure.corpus(hypotheses, [[self.pairs[row][1] for row in rows]]).score
