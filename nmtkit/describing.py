@@ -56,4 +56,10 @@ def _member(folder: ModelFolder, member: int) -> dict[str, Any]:
         facts |= {"steps": record.steps, "target_tokens": record.target_tokens, "seconds": round(record.seconds, 1)}
         if best := record.best:
             facts |= {"validation_bleu": round(best.bleu, 2), "validation_loss": round(best.loss, 3)}
+            facts["validation_lines"] = best.lines
+            if best.total_lines:
+                facts |= {
+                    "validation_total_lines": best.total_lines,
+                    "validation_partial": best.lines < best.total_lines,
+                }
     return facts

@@ -9,8 +9,15 @@ class Validation(BaseModel):
     seconds: float
     loss: float  # for each target token, with no label smoothing
     bleu: float
-    lines: int  # fewer than the validation set has, if time ran out
+    lines: int
+    total_lines: int | None = None  # of the validation set: more than `lines` if time ran out. Unknown before format 3.
     seconds_taken: float
+
+    @property
+    def coverage(self) -> str:
+        """What must be said after a score that is of only some lines."""
+        partial = self.lines < (self.total_lines or 0)
+        return f" (on the {self.lines} of {self.total_lines} lines that there was time for)" if partial else ""
 
 
 class Record(BaseModel):

@@ -89,7 +89,7 @@ class Translator:
         sources, targets = self._sources(sources), _listed(targets)
         if len(sources) != len(targets):
             raise NmtkitError(f"there are {len(sources)} sources but {len(targets)} targets. Give one for each.")
-        return score_pairs(self.engine, sources, targets)
+        return [log_prob for log_prob, _ in score_pairs(self.engine, sources, targets)]
 
     def embed(self, lines: Iterable[Source]) -> NDArray[np.float32]:
         """[lines, width]: the encoder's vector for each line. An ensemble's members' stand side by side."""

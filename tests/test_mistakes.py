@@ -62,3 +62,15 @@ def test_text_that_bleu_would_misjudge_is_pointed_out(tmp_path):
 def test_a_run_that_cannot_fit_says_so_at_once(prepared, tmp_path, arguments, before, message):
     assert message in refusal("train", "--data", prepared, *arguments, cwd=tmp_path, before=before)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_validation_line_that_training_would_refuse_is_left_out(tmp_path):
+    valid = (
+        write(tmp_path / "v.en", ["A dog.", "", "dog " * 10_001]),
+        write(tmp_path / "v.fr", ["Un chien.", "", "Non."]),
+    )
+    assert "pair 3: over 10,000 subwords" in warnings(tmp_path, SOURCES[:60], TARGETS[:60], valid=valid)[0]
+    run("train", "--steps", 1, "--set", "model.width=8", cwd=tmp_path)
+    valid = write(tmp_path / "v.en", ["A dog."]), write(tmp_path / "v.fr", ["chien " * 10_000])
+    with pytest.raises(nmtkit.NmtkitError, match="pair 1: over 10,000 subwords"):
+        warnings(tmp_path, SOURCES[:60], TARGETS[:60], valid=valid, force=True)

@@ -186,3 +186,35 @@ def test_bad_settings_are_refused_and_leave_nothing(prepared, tmp_path, argument
     file = write(tmp_path / "broken.yaml", ["model:", "\twidth: 3"])
     assert message in refusal("train", "--data", prepared, *arguments, cwd=tmp_path)
     assert list(tmp_path.iterdir()) == [file]
+
+
+def test_validation_loss_is_for_each_token_that_was_scored(tmp_path):
+    link = "https://example.org/a/long/address/that/is/one/placeholder"
+    valid = write(tmp_path / "v.en", [f"A dog {link}."]), write(tmp_path / "v.fr", [f"Un chien {link}."])
+    nmtkit.prepare(sample_files("valid"), valid=valid, out=tmp_path / "data")
+    (record,) = train_here(tmp_path / "data", tmp_path / "model", "budget.steps=2")
+    translator = nmtkit.load(tmp_path / "model", precision="fp32")
+    (log_prob,) = translator.score([f"A dog {link}."], [f"Un chien {link}."])
+    assert record.best.loss == pytest.approx(-log_prob / (len(translator.codec.target.encode("Un chien.")) + 2))
+
+
+def test_validation_bleu_of_japanese_is_that_of_score(tmp_path):
+    kana = str.maketrans({chr(97 + n): chr(0x3042 + 2 * n) for n in range(26)} | {" ": None})
+    sources, targets = sample("train.en", 20), [line.lower().translate(kana) for line in sample("train.en", 20)]
+    files = write(tmp_path / "a.en", sources), write(tmp_path / "a.ja", targets)
+    nmtkit.prepare(files, valid=files, out=tmp_path / "data", max_ratio=100)
+    (record,) = train_here(tmp_path / "data", tmp_path / "model", "budget.steps=30")
+    found = nmtkit.score(nmtkit.load(tmp_path / "model", precision="fp32").translate(sources), targets, lang="ja")
+    assert record.best.bleu == pytest.approx(found.score)
+    assert found.score > 1
+    assert found.details["ref_len"] > 200
+
+
+def test_a_partial_validation_is_shown_as_partial(prepared, tmp_path):
+    assert (
+        "of 150 lines that there was time for); trained"
+        in run("train", "--data", prepared, "--time", "0.1s", "--set", "model.width=8", cwd=tmp_path).stderr
+    )
+    (member,) = json.loads(run("info", "--json", cwd=tmp_path).stdout)["members"]
+    assert member["validation_partial"]
+    assert member["validation_lines"] < member["validation_total_lines"] == 150

@@ -86,7 +86,8 @@ def train(out: Path, overrides: tuple[str, ...], tensorboard: Path | None, ranks
         if record.best:
             log.info(
                 f"member {member}: kept step {record.best.step} of {record.steps}, validation BLEU "
-                f"{record.best.bleu:.2f}; trained at {record.tokens_per_second:,.0f} target tokens/s"
+                f"{record.best.bleu:.2f}{record.best.coverage}; "
+                f"trained at {record.tokens_per_second:,.0f} target tokens/s"
             )
     log.info(f"wrote {out}; next: nmtkit translate --model {out} < FILE")
 

@@ -22,6 +22,8 @@ from nmtkit.errors import NmtkitError
 from nmtkit.formats.bitext import Bitext
 from nmtkit.formats.languages import base_language
 from nmtkit.text.codec import Codec, Side
+from nmtkit.text.pipeline import MAX_TOKENS
+from nmtkit.text.targets import fit_whole
 from nmtkit.text.vocabulary import UNKNOWN
 
 log = logging.getLogger(__name__)
@@ -85,10 +87,18 @@ def preprocess(
         warnings = list(_losses(selection))
         if settings.task == "translate":
             warnings[:0] = suspicions(name, selection.lengths, spool.hashes, survey.sample)
+        valid_rows = valid_rows if valid else selection.held_out.copy()
+        if not all(fits := fit_whole(codec, validation)):
+            fault = f"{valid.name if valid else name}, pair {np.flatnonzero(valid_rows)[fits.index(False)] + 1:,}"
+            fault += f": over {MAX_TOKENS:,} subwords, which is too long to validate on."
+            if not any(fits):
+                raise NmtkitError(f"{fault} Put one sentence on each line.")
+            warnings.append(f"{fault} All such pairs ({fits.count(False)}) are left out.")
+            valid_rows[valid_rows], validation = fits, list(compress(validation, fits))
         save_training(draft, _encoded(spool, selection, codec))
         if arrays:
             given = valid and valid.arrays
-            held_out = selected([given], valid_rows) if given else selected(arrays, selection.held_out)
+            held_out = selected([given] if given else arrays, valid_rows)
             replace_sources(draft, in_chunks(map(codec.scaled, selected(arrays, selection.keep))), in_chunks(held_out))
         finish_prepared(draft, codec, validation, warnings)
 

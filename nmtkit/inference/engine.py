@@ -17,7 +17,7 @@ from nmtkit.hardware import Workers
 from nmtkit.interface import Predictor, padded
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.text.forms import PlaceholderFinder
-from nmtkit.text.pipeline import Sentence, TextPipeline
+from nmtkit.text.pipeline import MAX_TOKENS, Sentence, TextPipeline
 from nmtkit.text.targets import TargetReader
 
 # For each kind of device: the hypotheses in a batch, and their scores over the vocabulary.
@@ -25,7 +25,6 @@ ROWS = {"cpu": 640, "cuda": 2560}
 MAX_SCORES = {"cpu": 8_000_000, "cuda": 100_000_000}
 SHORT_SENTENCE = 32  # batches of longer sentences are made smaller in proportion
 MIN_SHARE = 32  # sentences. The time of a smaller batch is Python's, which workers cannot share.
-MAX_TOKENS = 10_000
 
 Source = str | Frames
 Item = TypeVar("Item")

@@ -9,7 +9,8 @@ from nmtkit.inference.engine import Engine, Source, check_length
 from nmtkit.interface import padded
 
 
-def score_pairs(engine: Engine, lines: Sequence[Source], texts: Sequence[str]) -> list[float]:
+def score_pairs(engine: Engine, lines: Sequence[Source], texts: Sequence[str]) -> list[tuple[float, int]]:
+    """Each log-probability, and the number of tokens that it is of."""
     numbers: dict[str | int, int] = {}  # of the distinct sources; an array is the same only if it is the same object
     owners = [numbers.setdefault(line if isinstance(line, str) else id(line), len(numbers)) for line in lines]
     sources = {owner: engine.read(line) for owner, line in dict(zip(owners, lines, strict=True)).items()}
@@ -34,4 +35,4 @@ def score_pairs(engine: Engine, lines: Sequence[Source], texts: Sequence[str]) -
     distinct = sorted(targets, key=lambda pair: (pair[0], targets[pair]))
     values = engine.in_batches(score_batch, distinct, [longest[owner] for owner, _ in distinct])
     scores = dict(zip(distinct, values, strict=True))
-    return [scores[pair] for pair in pairs]
+    return [(scores[pair], len(targets[pair]) + 1) for pair in pairs]

@@ -32,6 +32,7 @@ from nmtkit.text.words import Unit, WordReader
 
 Case = Literal["upper", "capital", "small"]  # of every letter, or of the first
 
+MAX_TOKENS = 10_000  # in a text that a model takes whole
 RARE_COUNT, RARE_SHARE = 2000, 0.02  # of the lines of training. A mark that falls short of both is rare.
 
 _PUNCTUATION = {":": ":", ";": ";", "(": "(", '"': '"“„«'}

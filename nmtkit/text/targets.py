@@ -1,13 +1,13 @@
 """A given translation as the model would write it: the target of a training pair, a prefix, or a text to score."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from nmtkit.text.casing import LETTERS, in_capitals, likeliest_case
-from nmtkit.text.codec import CACHED_WORDS
+from nmtkit.text.codec import CACHED_WORDS, Codec
 from nmtkit.text.endings import FINAL_MARKS, ending_tokens
-from nmtkit.text.pipeline import Sentence, TextPipeline
+from nmtkit.text.pipeline import MAX_TOKENS, Sentence, TextPipeline
 from nmtkit.text.placeholders import MARKERS, Marked, Placeholder, locate
 from nmtkit.text.slots import Slot, target_ids
 from nmtkit.text.words import Unit, marked_tokens
@@ -62,3 +62,16 @@ class TargetReader:
 
     def _spelt_if(self, unit: Unit, unmatched: set[Placeholder]) -> Sequence[Unit]:
         return [unit] if isinstance(unit, str) or unit not in unmatched else self._codec.source.tokens(unit.original)
+
+
+def fit_whole(codec: Codec, pairs: Sequence[Sequence[str]]) -> list[bool]:
+    """Whether any model of these vocabularies can score each pair."""
+    pipelines = [TextPipeline(codec, numbered) for numbered in (False, True)]
+
+    def lengths(source: str, target: str) -> Iterator[int]:
+        yield from (len(codec.source.encode(source)), len(codec.target.encode(target)) + 1)
+        for pipeline in pipelines:
+            sentence = pipeline.read(source)
+            yield from (len(sentence.ids), len(TargetReader(pipeline).as_written(target, sentence)))
+
+    return [sum(map(len, pair)) < MAX_TOKENS / 4 or max(lengths(*pair)) <= MAX_TOKENS for pair in pairs]

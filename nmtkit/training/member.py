@@ -146,15 +146,15 @@ class MemberTraining:
             loss=loss,
             bleu=bleu,
             lines=lines,
+            total_lines=len(self.setup.data.validation),
             seconds_taken=self.pace.elapsed - started,
         )
         self.record.validations.append(result)
         self.record.validation_due = False
         if self.record.best is result:
             self._save_weights()
-        total = len(self.setup.data.validation)
-        sample = f" (on the {lines} of {total} lines that there was time for)" if lines < total else ""
-        log.info(f"member {self.member}, epoch {result.epoch:.2f}: validation loss {loss:.3f}, BLEU {bleu:.2f}{sample}")
+        scores = f"validation loss {loss:.3f}, BLEU {bleu:.2f}{result.coverage}"
+        log.info(f"member {self.member}, epoch {result.epoch:.2f}: {scores}")
 
     def _translator(self, network: Seq2Seq, stop: Event | None = None) -> Translator:
         setup = self.setup

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from nmtkit.inference.engine import Source, check_length
+from nmtkit.inference.scoring import score_pairs
 from nmtkit.metrics import Measure
 from nmtkit.text.codec import Codec
 from nmtkit.translator import Translator
@@ -26,17 +27,18 @@ class Validator:
         rounds = min(len(self.pairs), 1 + int(CAUTION * expected_seconds / max(allowed_seconds, 0.1)))
         rows: list[int] = []
         hypotheses: list[str] = []
-        log_prob = 0.0
+        scored: list[tuple[float, int]] = []
         started = time.monotonic()
         for done in range(1, rounds + 1):
             chosen = range(done - 1, len(self.pairs), rounds)
             sources, targets = zip(*(self.pairs[row] for row in chosen), strict=True)
             rows += chosen
             hypotheses += translator.translate(sources)
-            log_prob += sum(translator.score(sources, targets))
+            scored += score_pairs(translator.engine, sources, targets)
             if (time.monotonic() - started) * (done + 1) / done > allowed_seconds:
                 break
-        return -log_prob / sum(self.lengths[row] for row in rows), self._bleu(hypotheses, rows), len(rows)
+        log_prob, tokens = map(sum, zip(*scored, strict=True))
+        return -log_prob / tokens, self._bleu(hypotheses, rows), len(rows)
 
     def _bleu(self, hypotheses: list[str], rows: list[int]) -> float:
         settings = self.settings
