@@ -97,6 +97,13 @@ def test_a_swapped_right_to_left_model_translates_and_rescores(tmp_path):
         ("0 ||| a b ||| 0-0 1-1 ||| F0=-3.2{ NMT0=-7.0000} ||| -1.6", {"F0": [-3.2]}, -1.6),
         ("0 ||| a b ||| 0.9,0.1 1e-05,1 ||| WordScores= -1 -2 ||| F0= -3{ NMT0= -7.0000} ||| -3", {"F0": [-3]}, -3),
         ("0 ||| a b |||  ||| F0= -3{ NMT0= -7.0000} ||| -3", {"F0": [-3]}, -3),
+        ("0 ||| a b ||| -3.2{ NMT0= -7.0000}", {"Unlabelled": [-3.2]}, -3.2),
+        ("0 ||| a|DET|a b|N|b |0-1| ||| d= 0{ NMT0= -7.0000} ||| -1", {"d": [0]}, -1),
+        (
+            "0 ||| a |0-0,wa=0-0 ,total=-3.2, LM0= -1 | b |1-1,wa=,total=1, d= 0| ||| d= 0{ NMT0= -7.0000} ||| -1",
+            {"d": [0]},
+            -1,
+        ),
         ("0 ||| a b ||| 3.2{ NMT0= -7.0000}", {"Unlabelled": [3.2]}, -3.2),
     ],
 )
@@ -128,6 +135,7 @@ def test_rerank_can_print_the_whole_list_sorted_anew():
         (["# tuned", "", "LM0= 0", "TM0= 1 0.1"], "first"),
         (["TM0= 0.1 1", "UnknownWordPenalty0= 1"], "second"),
         (["Total= -1"], "third"),
+        (["# cdec's", "LM0 0.1", "NMT0\t1e0"], "third"),
         (["[distortion-limit]", "6", "[feature]", "KENLM name=LM0 path=/lm", "[weight]", "TM0= 0.1 1"], "second"),
     ],
 )
@@ -176,7 +184,39 @@ def test_a_malformed_row_is_placed(row):
     assert "standard input, line 2: " in refusal("rerank", stdin=as_text([RESCORED[0], row]))
 
 
-@given(st.lists(st.sampled_from(["|", "|||", "|0-1|", " ", "a", "&amp;", "LM0="]), max_size=8).map("".join))
+@given(
+    st.lists(
+        st.sampled_from(["|", "|||", "|0-1|", "|0-1,wa=", "a@@ ", "▁", " ", "a", "&amp;", "LM0="]), max_size=8
+    ).map("".join)
+)
 def test_any_text_stays_text_in_a_row(tmp_path_factory, text):
     (row,) = read_rows(TextFile(write(tmp_path_factory.getbasetemp() / "row", [format_row(3, text, -2, -1)])))
     assert (row.sentence, row.hypothesis, row.total) == (3, text.strip(), -1)
+
+
+MARKED = {
+    "subword-nmt": lambda line: re.sub(r"(?<=\w{3})(?=\w{3})", "@@ ", line),
+    "sentencepiece": lambda line: "▁" + re.sub(r"(?<=\w{3})(?=\w{3})", " ", line.replace(" ", " ▁")),
+    "factors": lambda line: " ".join(f"{word}|X|y" for word in line.split()),
+}
+
+
+@pytest.mark.parametrize("form", MARKED)
+def test_subword_marks_and_factors_are_not_text(model, tmp_path, form):
+    sources, targets = sample("test.en", 6), sample("test.fr", 7)
+
+    def results(mark):
+        nbest = as_text(
+            f"{n} ||| {mark(targets[n + k])} ||| F0= -{2 - k} ||| -{2 - k}" for n in range(6) for k in (0, 1)
+        )
+        source, reference = write(tmp_path / "src", map(mark, sources)), write(tmp_path / "ref", map(mark, targets[:6]))
+        rescored = run("rescore", "--model", model, "--source", source, *EXACT, stdin=nbest).stdout
+        assert re.sub(r" NMT0= \S+", "", rescored) == nbest
+        commands = ["rerank"], ["rerank", "--oracle", "--ref", reference], ["tune", "--ref", reference]
+        return neural_scores(rescored), [run(*command, stdin=rescored).stdout for command in commands]
+
+    assert results(MARKED[form]) == results(str)
+
+
+def test_scores_of_both_signs_with_no_total_are_in_doubt():
+    assert "line 2: scores of both signs" in refusal("rerank", stdin="0 ||| a ||| 1\n0 ||| b ||| -1\n")

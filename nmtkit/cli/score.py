@@ -88,10 +88,10 @@ def score(
 
 def _doubts(texts: Sequence[tuple[str, Sequence[str]]], as_raw: bool) -> Iterator[str]:
     """The user may mean any of these, and only the user knows how the text was cut up."""
-    from nmtkit.text.style import Style
+    from nmtkit.text.style import Style, has_subwords
 
     for name, lines in texts:
-        if 10 * sum("@@ " in line for line in lines) > len(lines):
+        if has_subwords(lines):
             yield f"{name} seems to be in BPE subwords. Join them before scoring."
     if as_raw and (names := [name for name, lines in texts if Style.of_text(lines).tokenized]):
         remedy = "Give --tokenized." if len(names) == len(texts) else "Detokenise it."

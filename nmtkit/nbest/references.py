@@ -13,7 +13,7 @@ from nmtkit.formats.segments import read_all
 from nmtkit.nbest.alignment import check_coverage, check_id
 from nmtkit.nbest.bleu import WIDTH, Counts, bleu_counts
 from nmtkit.nbest.rows import Row, read_groups
-from nmtkit.text.style import Style, unescape
+from nmtkit.text.style import Style, unescape, unmarked
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ class References:
     def __init__(self, paths: Sequence[FilePath], encoding: str = "utf-8") -> None:
         files = read_all(paths, REFERENCE, encoding)
         self.file = files[0]
-        self.lines = list(aligned_lines(*files))
+        self.lines = list(zip(*map(unmarked, zip(*aligned_lines(*files), strict=True)), strict=True))
         self._tokens: Callable[[str], list[str]] = str.split
 
     def counted(self, nbest: TextFile) -> Iterator[tuple[list[Row], list[str], Counts]]:

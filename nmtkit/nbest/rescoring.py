@@ -12,9 +12,9 @@ from nmtkit.formats.arrays import ArrayFile, RowNumbers
 from nmtkit.formats.markup import SOURCE
 from nmtkit.formats.segments import Segments
 from nmtkit.nbest.alignment import check_coverage, check_id
-from nmtkit.nbest.rows import NEURAL_PREFIX, format_score, read_rows
+from nmtkit.nbest.rows import NEURAL_PREFIX, Row, format_score, read_rows
 from nmtkit.text.codec import Codec, Side
-from nmtkit.text.restyling import Restyler
+from nmtkit.text.restyling import Restyler, knows_marks
 from nmtkit.text.style import Style
 
 log = logging.getLogger(__name__)
@@ -36,6 +36,10 @@ class Scorer:
             score = partial(_score_rows, score, sources.arrays)
         self._score, self._codec, self._swap, self._as_is = score, codec, swap, as_is
         self._restylers: list[Restyler] = []
+        self._keeps_marks = as_is or knows_marks(codec.source if swap else codec.target)
+
+    def text_of(self, row: Row) -> str:
+        return row.tokens if self._keeps_marks else row.hypothesis
 
     def __call__(self, sources: Sequence[str], hypotheses: Sequence[str]) -> list[float]:
         texts = {"source": sources, "hypotheses": hypotheses}
@@ -66,7 +70,7 @@ def _score_rows(score: Score, arrays: ArrayFile, rows: Sequence[str], hypotheses
     return scores
 
 
-def rescore_list(nbest: TextFile, source: Sources, score: Score, name: str | None) -> Iterator[list[str]]:
+def rescore_list(nbest: TextFile, source: Sources, score: Scorer, name: str | None) -> Iterator[list[str]]:
     """Every row, in order, with one more feature. With no `name`, it takes the first of NMT0, NMT1... that is free."""
     sentences = [line for (line,) in aligned_lines(source)]
     covered = 0
@@ -80,7 +84,7 @@ def rescore_list(nbest: TextFile, source: Sources, score: Score, name: str | Non
         covered = max(covered, *(row.sentence + 1 for row in rows))
         if not following:
             check_coverage(covered, nbest, source, sentences)
-        scores = score([sentences[row.sentence] for row in rows], [row.hypothesis for row in rows])
+        scores = score([sentences[row.sentence] for row in rows], list(map(score.text_of, rows)))
         yield [row.with_feature(name, value) for row, value in zip(rows, scores, strict=True)]
 
 

@@ -9,20 +9,24 @@ from typing import NamedTuple
 
 from nmtkit.errors import NmtkitError
 from nmtkit.files import TextFile
+from nmtkit.formats.records import peek
+from nmtkit.text.style import has_factors, join_subwords, strip_factors
 
 SEPARATOR = "|||"
 NEURAL_PREFIX = "NMT"
 SEARCH_FEATURE = "LogProb0"
 UNLABELLED = "Unlabelled"  # the feature made of any numbers that come before the first label
 MAX_MISSING_SENTENCES = 1_000_000
+SAMPLE_ROWS = 200
 
 Features = dict[str, list[float]]
 
 # Bars mean something in a separator and in a phrase mark. In text that looks like either, they get Moses' escape.
 _BAR = "&#124;"
-_MARKUP = re.compile(r"\|{3,}|\|\d+-\d+\|")
-_ESCAPED_MARKUP = re.compile(rf"(?:{_BAR}){{3,}}|{_BAR}\d+-\d+{_BAR}")
-_PHRASE_MARK = re.compile(r"(?:\s|^)\|\d+-\d+\|(?!\S)")
+_SPAN = r"\d+-\d+(?:,wa=[^|]*?)?"  # Moses' -tt adds the phrase's alignment and scores
+_MARKUP = re.compile(rf"\|{{3,}}|\|{_SPAN}\|")
+_ESCAPED_MARKUP = re.compile(rf"(?:{_BAR}){{3,}}|{_BAR}{_SPAN}{_BAR}")
+_PHRASE_MARK = re.compile(rf"(?:\s|^)\|{_SPAN}\|(?!\S)")
 _ALIGNMENT = re.compile(r"\s*\d+-\d[\d\s-]*|\s*[\d.e-]+,[\d\s.,e-]*")  # 0-0 1-2, or Marian's soft 0.9,0.1 0.2,0.8
 
 
@@ -33,9 +37,17 @@ class Row(NamedTuple):
     sentence: int
     features: Features
     written_total: float | None  # in the field after the features
+    factored: bool = False
 
     @property
     def hypothesis(self) -> str:
+        """In whole words. Our own lists have no subwords, so there `@@` is text."""
+        text = strip_factors(self.tokens) if self.factored else self.tokens
+        return text if SEARCH_FEATURE in self.features else join_subwords(text)
+
+    @property
+    def tokens(self) -> str:
+        """As the decoder wrote them, but for phrase marks."""
         text = self.fields[1]
         if "|" in text:
             text = _PHRASE_MARK.sub("", text)
@@ -45,8 +57,8 @@ class Row(NamedTuple):
 
     @property
     def total(self) -> float:
-        """More is better. Nematus gives costs in its place, and with neither it is 0."""
-        return -sum(self.features.get(UNLABELLED, ())) if self.written_total is None else self.written_total
+        """More is better. Nematus gives costs or log-probabilities in its place, and with neither it is 0."""
+        return -abs(sum(self.features.get(UNLABELLED, ()))) if self.written_total is None else self.written_total
 
     def with_feature(self, name: str, value: float) -> str:
         """The row as it was written, with one more feature, labelled as its first one is."""
@@ -82,7 +94,13 @@ def format_row(sentence: int, text: str, log_prob: float, total: float) -> str:
 
 
 def read_rows(file: TextFile) -> Iterator[Row]:
-    first = None
+    sample, rows = peek(_rows(file), SAMPLE_ROWS)
+    factored = SEARCH_FEATURE not in sample[0].features and has_factors([row.tokens for row in sample])
+    return (row._replace(factored=True) for row in rows) if factored else rows
+
+
+def _rows(file: TextFile) -> Iterator[Row]:
+    first, signs = None, set[bool]()
     for number, line in enumerate(file, 1):
         if line.strip():
             try:
@@ -90,6 +108,10 @@ def read_rows(file: TextFile) -> Iterator[Row]:
                 first = first or row
                 if (row.written_total is None) != (first.written_total is None):
                     raise ValueError(f"only one of this row and line {first.line} has a total")
+                if row.written_total is None:
+                    signs.update(value > 0 for value in row.features.get(UNLABELLED, ()) if value)
+                    if len(signs) > 1:
+                        raise ValueError("scores of both signs are neither costs nor log-probabilities, so add a total")
             except ValueError as error:
                 form = "0 ||| hypothesis ||| LM0= -4.2 ||| -3.1"
                 raise NmtkitError(f"{file}, line {number}: {error}. A row looks like `{form}`.") from None
@@ -138,8 +160,8 @@ def _parse_row(number: int, line: str) -> Row:
         raise ValueError(f"id {sentence} is too large, as ids count lines from 0")
     at, total = _find_features(fields)
     features = parse_features(fields[at])
-    if total is None and (not features or min(features.get(UNLABELLED, [0])) < 0):
-        raise ValueError("with no total, it needs labelled features, or costs that are not negative")
+    if total is None and not features:
+        raise ValueError("it has neither features nor a total")
     return Row(number, fields, at, sentence, features, total)
 
 

@@ -1,4 +1,4 @@
-"""The weights of a list's features: what `tune` writes, or a moses.ini holds."""
+"""The weights of a list's features: what `tune` writes, a moses.ini holds, or cdec reads."""
 
 import logging
 import re
@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 TOTAL, LENGTH = "Total", "Length"
 
 _SECTION = re.compile(r"\[(.+)\]")
+_CDEC_NAME = re.compile(r"^([^\W\d]\S*(?<![=:]))\s+(?:=\s*)?(?=\S+$)")  # `LanguageModel 0.5`
 _OLD_SECTIONS = {"weight-d": "d", "weight-l": "lm", "weight-t": "tm", "weight-w": "w", "weight-generation": "g"}
 
 
@@ -47,7 +48,7 @@ class Weights:
         if section in _OLD_SECTIONS:
             self.values.setdefault(_OLD_SECTIONS[section], []).extend(parse_features(f"old= {line}")["old"])
         elif section == "weight":
-            found = parse_features(line)
+            found = parse_features(_CDEC_NAME.sub(r"\1= ", line))
             if UNLABELLED in found and not line.startswith(UNLABELLED):
                 raise ValueError("it has no label")
             if repeated := found.keys() & self.values.keys():

@@ -7,7 +7,7 @@ from typing import Any
 
 from nmtkit.text.casing import likeliest_case
 from nmtkit.text.codec import Side
-from nmtkit.text.style import ESCAPES, FIRST_LETTER, Style, escape, unescape
+from nmtkit.text.style import ESCAPES, FIRST_LETTER, Style, escape, unescape, unmarked, unmarking_steps
 from nmtkit.text.tokenizer import Tokenizer, detokenize
 
 _WORD = re.compile(r"(?<![\w&])[^\W\d_]+")  # but not the name of an escape
@@ -15,12 +15,18 @@ _WORD = re.compile(r"(?<![\w&])[^\W\d_]+")  # but not the name of an escape
 _SPLIT_APOSTROPHE = re.compile(r"(?<=\w)(?:' | '| ’ )(?=\w)")
 
 
+def knows_marks(side: Side) -> bool:
+    """Whether the model was trained on text that still had another system's subword marks or factors."""
+    return any(mark in token for token in side.vocabulary.tokens[:30] for mark in ("@@", "▁", "|"))
+
+
 class Restyler:
     """From the style of some lines to the `wanted` one, which is that of one side of a model."""
 
     def __init__(self, lines: Sequence[str], wanted: Style, side: Side) -> None:
         self.side = side
-        self.given = given = Style.of_text(lines)
+        unmarking = {} if knows_marks(side) else unmarking_steps(lines)
+        self.given = given = Style.of_text(unmarked(lines) if unmarking else lines)
         cases = given.case, wanted.case
         escapable = any(not ESCAPES.keys().isdisjoint(line) for line in lines)
         steps: dict[str, tuple[bool, Callable[[str], str]]] = {
@@ -33,7 +39,7 @@ class Restyler:
             "tokenised": (wanted.tokenized and not given.tokenized, self._tokenize),
             "escaped": (wanted.escaped and not given.escaped and escapable, escape),
         }
-        self.steps = {name: step for name, (needed, step) in steps.items() if needed}
+        self.steps = unmarking | {name: step for name, (needed, step) in steps.items() if needed}
         self._likeliest_case = lru_cache(1 << 17)(partial(likeliest_case, side=side))
 
     def __call__(self, line: str) -> str:

@@ -1,7 +1,7 @@
 """The ways in which one sentence can be written. SMT systems tokenise, escape, and lowercase or truecase their text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +14,7 @@ ESCAPES = {
 _UNESCAPES = {escaped: character for character, escaped in ESCAPES.items()}
 _ESCAPED = re.compile("|".join(_UNESCAPES))
 _DETACHED, _ATTACHED = re.compile(r" [.,](?!\S)"), re.compile(r"[^\s.][.,](?!\S)")
+_SUBWORD_MARK, _FACTORED = re.compile(r"(?<=\S)@@(?: |$)"), re.compile(r"([^\s|]+)(?:\|[^\s|]+)+")
 FIRST_LETTER = re.compile(rf"^((?:{_ESCAPED.pattern}|\W)*+)([^\W\d_])")
 
 
@@ -36,6 +37,41 @@ class Style:
     def __str__(self) -> str:
         traits = ["tokenised" if self.tokenized else "raw", "escaped" * self.escaped]
         return ", ".join(filter(None, [*traits, self.case if self.case != "natural" else ""]))
+
+
+def join_subwords(line: str) -> str:
+    """Those of subword-nmt, as in `skate@@ board`, or of SentencePiece, as in `▁skate board`."""
+    if line.startswith("▁"):
+        return line.replace(" ", "").replace("▁", " ").strip()
+    return _SUBWORD_MARK.sub("", line) if "@@" in line else line
+
+
+def strip_factors(line: str) -> str:
+    """Moses writes them after every word, as in `das|ART`."""
+    return _FACTORED.sub(r"\1", line)
+
+
+def has_subwords(lines: Sequence[str]) -> bool:
+    """A stray `@@` is only text."""
+    marked = sum(join_subwords(line) != line for line in lines[:SAMPLE_LINES])
+    return marked > 1 and 20 * marked > len(lines[:SAMPLE_LINES])
+
+
+def has_factors(lines: Sequence[str]) -> bool:
+    words = " ".join(lines[:SAMPLE_LINES]).split()
+    return len(words) > 1 and sum(map(bool, map(_FACTORED.fullmatch, words))) > 0.9 * len(words)
+
+
+def unmarking_steps(lines: Sequence[str]) -> dict[str, Callable[[str], str]]:
+    """What it takes to turn a decoder's input or references back into words."""
+    steps = {"stripped of factors": (has_factors, strip_factors), "joined": (has_subwords, join_subwords)}
+    return {name: step for name, (needed, step) in steps.items() if needed(lines)}
+
+
+def unmarked(lines: Sequence[str]) -> Sequence[str]:
+    for step in unmarking_steps(lines).values():
+        lines = list(map(step, lines))
+    return lines
 
 
 def unescape(text: str) -> str:
