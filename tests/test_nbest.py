@@ -1,3 +1,4 @@
+import random
 import re
 
 import pytest
@@ -156,6 +157,7 @@ def test_an_old_moses_ini_gives_weights(tmp_path):
         (["TM0= 1"], "TM0 has 2 values"),
         (["LM0= 1", "TM0= 0,5 1"], "weights, line 2"),
         (["LM0= 1", "LM0= 2"], "given twice"),
+        (["LM0= 1", "NMT1= 1"], "lacks NMT1"),
         (["Other0= 1"], "weights no feature"),
         ([], "is empty"),
     ],
@@ -220,3 +222,31 @@ def test_subword_marks_and_factors_are_not_text(model, tmp_path, form):
 
 def test_scores_of_both_signs_with_no_total_are_in_doubt():
     assert "line 2: scores of both signs" in refusal("rerank", stdin="0 ||| a ||| 1\n0 ||| b ||| -1\n")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "LogProb0= {own} NMT0= {added} ||| {per_word}",
+        "F0= {own} NMT0= {added} ||| {per_word}",
+        "F0= {own} NMT0= {added} ||| {own}",
+        "{per_word} NMT0= {added}",
+        "{own} NMT0= {added}",
+    ],
+)
+def test_both_models_count_alike_whether_or_not_totals_are_per_word(form):
+    chance, lines, best = random.Random(0), [], []
+    for number in range(100):
+        rows = [(f"row{n}" + " word" * 10, -chance.uniform(8, 16), -chance.uniform(8, 16)) for n in range(5)]
+        lines += [f"{number} ||| {text} ||| {form.format(own=a, added=b, per_word=a / 12)}" for text, a, b in rows]
+        best.append(max(rows, key=lambda row: row[1] + row[2])[0])
+    assert lines_of(run("rerank", stdin=as_text(lines)).stdout) == best
+
+
+def test_an_empty_row_wins_only_alone():
+    nbest = [
+        "0 |||  ||| LM0= -1 NMT0= -9 ||| -1",
+        "0 ||| a b ||| LM0= -5 NMT0= -30 ||| -2",
+        "1 |||  ||| NMT0= -9 ||| -1",
+    ]
+    assert run("rerank", stdin=as_text(nbest)).stdout == "a b\n\n"

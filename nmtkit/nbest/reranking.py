@@ -2,29 +2,62 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple
 
 from nmtkit.errors import NmtkitError
 from nmtkit.files import TextFile
-from nmtkit.nbest.rows import NEURAL_PREFIX, Row, read_groups
+from nmtkit.formats.records import peek
+from nmtkit.nbest.rows import NEURAL, NEURAL_PREFIX, SEARCH_FEATURE, UNLABELLED, Row, read_groups
 from nmtkit.nbest.weights import Weights
 
 log = logging.getLogger(__name__)
 
-_NEURAL = re.compile(rf"{NEURAL_PREFIX}\d*")
+SAMPLE_SENTENCES = 50
+
+_DECODERS_OWN = re.compile(rf"{SEARCH_FEATURE}|F\d+")  # a whole sentence's log-probability, in our lists and Marian's
 
 
-def even_average(row: Row) -> float:
-    """Sutskever et al. 2014, section 3.2."""
-    neural = [sum(values) for name, values in row.features.items() if _NEURAL.fullmatch(name)]
-    return (row.total + sum(neural)) / (1 + len(neural))
+class Ranked(NamedTuple):
+    key: tuple[bool, float]  # whether it may win, and its score
+    row: Row
+
+
+def even_average(row: Row, per_word: bool) -> float:
+    """Sutskever et al. 2014, section 3.2. What a decoder has divided its total by divides the neural scores too."""
+    neural = row.neural_scores
+    own = [sum(values) for name, values in row.features.items() if _DECODERS_OWN.fullmatch(name)]
+    if own and len(own) + len(neural) == len(row.features) and row.total < 0 > sum(own):
+        scale = min(1.0, row.total / fmean(own))
+    else:
+        scale = 1 / _length(row) if per_word else 1.0
+    return (row.total + scale * sum(neural)) / (1 + len(neural))
+
+
+def _is_per_word(rows: Sequence[Row]) -> bool:
+    """Whether the totals are so much smaller than the neural scores that they must be divided by the length.
+
+    Nematus does that or not, and writes no feature that would tell. Marian's word penalty hides its divisor.
+    """
+    names = (name for row in rows for name in row.features if not NEURAL.fullmatch(name))
+    if not all(
+        _DECODERS_OWN.fullmatch(name) or (name == UNLABELLED and rows[0].written_total is None) for name in names
+    ):
+        return False
+    smaller = sum(abs(row.total) * _length(row) ** 0.5 < -fmean(row.neural_scores or [0]) for row in rows)
+    return 2 * smaller > len(rows)
+
+
+def _length(row: Row) -> int:
+    return len(row.tokens.split()) + 1
 
 
 def best_hypotheses(nbest: TextFile, weights: Weights | None) -> list[str]:
-    best: dict[int, tuple[float, str]] = {}
-    for (score, row), *_ in _ranked(nbest, weights):
-        if row.sentence not in best or score > best[row.sentence][0]:
-            best[row.sentence] = score, row.hypothesis
+    best: dict[int, tuple[tuple[bool, float], str]] = {}
+    for (key, row), *_ in _ranked(nbest, weights):
+        if row.sentence not in best or key > best[row.sentence][0]:
+            best[row.sentence] = key, row.hypothesis
     return line_for_each_id({sentence: text for sentence, (_, text) in best.items()}, nbest)
 
 
@@ -39,7 +72,7 @@ def sorted_lists(nbest: TextFile, weights: Weights | None) -> Iterator[list[str]
                 "Bring each sentence's rows together with `sort -s -n`."
             )
         done.add(first.sentence)
-        yield [row.with_total(score) for score, row in ranked]
+        yield [row.with_total(score) for (_, score), row in ranked]
 
 
 def line_for_each_id(texts: Mapping[int, str], nbest: TextFile) -> list[str]:
@@ -50,16 +83,22 @@ def line_for_each_id(texts: Mapping[int, str], nbest: TextFile) -> list[str]:
     return [texts.get(sentence, "") for sentence in range(sentences)]
 
 
-def _ranked(nbest: TextFile, weights: Weights | None) -> Iterator[list[tuple[float, Row]]]:
+def _ranked(nbest: TextFile, weights: Weights | None) -> Iterator[list[Ranked]]:
     """Each run of rows with one id, best first. Of equal rows, the earlier comes first."""
     features: set[str] = set()
-    for rows in read_groups(nbest):
+    sample, groups = peek(read_groups(nbest), SAMPLE_SENTENCES)
+    per_word = not weights and _is_per_word([rows[0] for rows in sample])
+
+    def key(row: Row) -> tuple[bool, float]:
+        # A model that finds every row unlikely gives its best score to an empty one, which has the fewest tokens.
+        return (True, weights.score(row, nbest)) if weights else (bool(row.tokens), even_average(row, per_word))
+
+    for rows in groups:
         features.update(*(row.features for row in rows))
-        scored = [(weights.score(row, nbest) if weights else even_average(row), row) for row in rows]
-        yield sorted(scored, key=lambda pair: -pair[0])
+        yield sorted((Ranked(key(row), row) for row in rows), key=lambda each: each.key, reverse=True)
     if weights:
         weights.check_cover(features, nbest)
-    elif not any(map(_NEURAL.fullmatch, features)):
+    elif not any(map(NEURAL.fullmatch, features)):
         log.warning(f"Warning: {nbest} has no feature {NEURAL_PREFIX}0, so its totals alone rank it (see `rescore`).")
     elif not rows[0].total and rows[0].written_total is None:
         log.warning(f"Warning: {nbest} has no totals, so its neural features alone rank it (see `tune`).")

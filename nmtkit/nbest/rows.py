@@ -14,6 +14,7 @@ from nmtkit.text.style import has_factors, join_subwords, strip_factors
 
 SEPARATOR = "|||"
 NEURAL_PREFIX = "NMT"
+NEURAL = re.compile(rf"{NEURAL_PREFIX}\d*")  # the names of the features that `rescore` adds
 SEARCH_FEATURE = "LogProb0"
 UNLABELLED = "Unlabelled"  # the feature made of any numbers that come before the first label
 MAX_MISSING_SENTENCES = 1_000_000
@@ -59,6 +60,10 @@ class Row(NamedTuple):
     def total(self) -> float:
         """More is better. Nematus gives costs or log-probabilities in its place, and with neither it is 0."""
         return -abs(sum(self.features.get(UNLABELLED, ()))) if self.written_total is None else self.written_total
+
+    @property
+    def neural_scores(self) -> list[float]:
+        return [sum(values) for name, values in self.features.items() if NEURAL.fullmatch(name)]
 
     def with_feature(self, name: str, value: float) -> str:
         """The row as it was written, with one more feature, labelled as its first one is."""

@@ -7,7 +7,7 @@ from operator import mul
 
 from nmtkit.errors import NmtkitError
 from nmtkit.files import TextFile
-from nmtkit.nbest.rows import UNLABELLED, Features, Row, parse_features
+from nmtkit.nbest.rows import NEURAL, UNLABELLED, Features, Row, parse_features
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +71,10 @@ class Weights:
         unused = self.values.keys() - features - {TOTAL, LENGTH}
         if len(unused) == len(self.values):
             raise NmtkitError(f"{self.file} weights no feature of {nbest}, which has {_some(features)}.")
+        if unscored := set(filter(NEURAL.fullmatch, unused)):
+            raise NmtkitError(
+                f"{nbest} lacks {_some(unscored)}, which {self.file} weights. Rescore it as the tuning list was."
+            )
         # Moses never prints the first, and a sparse feature is often absent.
         if missing := {name for name in unused if not name.startswith("UnknownWordPenalty") and "_" not in name}:
             log.warning(f"Warning: {nbest} lacks {_some(missing)}, which {self.file} weights.")
