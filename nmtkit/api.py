@@ -159,6 +159,7 @@ def rescore(
     name: str | None = None,
     swap: bool = False,
     as_is: bool = False,
+    checks: bool = True,
     force: bool = False,
     encoding: str = "utf-8",
 ) -> None:
@@ -170,16 +171,19 @@ def rescore(
     check_apart(Path(out), [nbest, source])
     check_new(Path(out), force)
     sources = open_sources(source, encoding, translator.codec)
-    scorer = Scorer(translator.score, translator.codec, sources, swap=swap, as_is=as_is)
+    scorer = Scorer(translator.score, translator.codec, sources, swap=swap, as_is=as_is, checks=checks)
     with writing(Path(out)) as file:
         for rows in rescore_list(TextFile(nbest, encoding), sources, scorer, name):
             file.write(as_bytes(rows))
 
 
-def rerank(nbest: FilePath, weights: FilePath | None = None, *, encoding: str = "utf-8") -> list[str]:
+def rerank(
+    nbest: FilePath, weights: FilePath | None = None, *, checks: bool = True, encoding: str = "utf-8"
+) -> list[str]:
     """`nmtkit rerank`: each sentence's best hypothesis."""
     from nmtkit.files import TextFile
     from nmtkit.nbest.reranking import best_hypotheses
     from nmtkit.nbest.weights import Weights
 
-    return list(best_hypotheses(TextFile(nbest, encoding), Weights(TextFile(weights, encoding)) if weights else None))
+    given = Weights(TextFile(weights, encoding)) if weights else None
+    return best_hypotheses(TextFile(nbest, encoding), given, checks)

@@ -67,6 +67,10 @@ text_options = _together(
     quiet_option,
 )
 
+checks_option = click.option(
+    "--checks/--no-checks", default=True, help="Stop if the list seems not to belong with the other inputs."
+)
+
 threads_option = click.option("--threads", type=POSITIVE, help="Cores to use in total.  [default: all]")
 
 

@@ -1,6 +1,6 @@
 import click
 
-from nmtkit.cli.options import text_options
+from nmtkit.cli.options import checks_option, text_options
 from nmtkit.cli.streams import log, print_lines
 
 EXAMPLE = """\b
@@ -15,9 +15,16 @@ Example:
 @click.option("--nbest", "whole_list", is_flag=True, help="Print the whole list, sorted anew and with new totals.")
 @click.option("--oracle", is_flag=True, help="Choose by --ref, which shows the best BLEU that the list allows.")
 @click.option("--ref", "references", multiple=True, metavar="FILE", help="A reference for --oracle. May repeat.")
+@checks_option
 @text_options
 def rerank(
-    nbest: str, weights: str | None, whole_list: bool, oracle: bool, references: tuple[str, ...], encoding: str
+    nbest: str,
+    weights: str | None,
+    whole_list: bool,
+    oracle: bool,
+    references: tuple[str, ...],
+    checks: bool,
+    encoding: str,
 ) -> None:
     """Print each sentence's best hypothesis from an n-best list.
 
@@ -37,10 +44,10 @@ def rerank(
         from nmtkit.nbest.oracle import oracle_hypotheses
         from nmtkit.nbest.references import References
 
-        print_lines(oracle_hypotheses(file, References(references, encoding)))
+        print_lines(oracle_hypotheses(file, References(references, encoding, checks)))
     elif whole_list:
         for rows in sorted_lists(file, given):
             print_lines(rows)
     else:
-        print_lines(best_hypotheses(file, given))
+        print_lines(best_hypotheses(file, given, checks))
     log.info("printed the sorted list" if whole_list else "printed the best rows; next: nmtkit score --ref REFERENCE")

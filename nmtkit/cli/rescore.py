@@ -3,7 +3,7 @@ import re
 import click
 
 import nmtkit
-from nmtkit.cli.options import model_options, text_options
+from nmtkit.cli.options import checks_option, model_options, text_options
 from nmtkit.cli.streams import log, print_lines
 
 EXAMPLE = """\b
@@ -21,6 +21,7 @@ Example:
 @click.option("--name", help="The new feature's label.  [default: NMT0, or the next number that is free]")
 @click.option("--swap", is_flag=True, help="Score the source given the hypothesis, by a model of the other direction.")
 @click.option("--as-is", is_flag=True, help="Do not rewrite text in the style of the model's training text.")
+@checks_option
 @model_options
 @text_options
 def rescore(
@@ -30,6 +31,7 @@ def rescore(
     name: str | None,
     swap: bool,
     as_is: bool,
+    checks: bool,
     models: tuple[str, ...],
     device: str,
     threads: int | None,
@@ -53,7 +55,7 @@ def rescore(
         )
     translator = nmtkit.load(*models, device=device, threads=threads, precision=precision)
     sources = open_sources(source, encoding, translator.codec)
-    scorer = Scorer(translator.score, translator.codec, sources, swap=swap, as_is=as_is)
+    scorer = Scorer(translator.score, translator.codec, sources, swap=swap, as_is=as_is, checks=checks)
     if target:
         blocks = score_pairs(sources, Segments(TextFile(target, encoding), REFERENCE), scorer)
     else:

@@ -1,6 +1,6 @@
 import click
 
-from nmtkit.cli.options import text_options
+from nmtkit.cli.options import checks_option, text_options
 from nmtkit.cli.streams import log, print_lines
 
 EXAMPLE = """\b
@@ -15,8 +15,11 @@ Example:
 @click.option("--method", type=click.Choice(["mira", "mert"], case_sensitive=False), default="mira")
 @click.option("--folds", type=click.IntRange(0, 100), default=5, help="Of cross-validation; 0 skips it.")
 @click.option("--seed", type=click.IntRange(min=0), default=1, help="For the order of sentences, and restarts.")
+@checks_option
 @text_options
-def tune(nbest: str, references: tuple[str, ...], method: str, folds: int, seed: int, encoding: str) -> None:
+def tune(
+    nbest: str, references: tuple[str, ...], method: str, folds: int, seed: int, checks: bool, encoding: str
+) -> None:
     """Print the weights that rerank an n-best list for the best BLEU.
 
     The list is NBEST or standard input. Its features, its total and the length all get weights.
@@ -27,7 +30,7 @@ def tune(nbest: str, references: tuple[str, ...], method: str, folds: int, seed:
     from nmtkit.tuning import tune as library
     from nmtkit.tuning.problem import Problem
 
-    problem = Problem.read(TextFile(nbest, encoding), References(references, encoding))
+    problem = Problem.read(TextFile(nbest, encoding), References(references, encoding, checks))
     tuned = library.tune(problem, method, folds, seed)
     print_lines(format_weights(tuned.weights))
     unseen = "" if tuned.cross_validated is None else f", {tuned.cross_validated:.2f} cross-validated"

@@ -10,9 +10,9 @@ from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 from nmtkit.files import FilePath, TextFile, aligned_lines
 from nmtkit.formats.markup import REFERENCE
 from nmtkit.formats.segments import read_all
-from nmtkit.nbest.alignment import check_coverage, check_id
 from nmtkit.nbest.bleu import WIDTH, Counts, bleu_counts
-from nmtkit.nbest.rows import Row, read_groups
+from nmtkit.nbest.checks import check_coverage, check_id, check_reference, checked_groups
+from nmtkit.nbest.rows import Row
 from nmtkit.text.style import Style, unescape, unmarked
 
 log = logging.getLogger(__name__)
@@ -21,24 +21,27 @@ SAMPLE_SENTENCES = 50
 
 
 class References:
-    def __init__(self, paths: Sequence[FilePath], encoding: str = "utf-8") -> None:
-        files = read_all(paths, REFERENCE, encoding)
-        self.file = files[0]
+    def __init__(self, paths: Sequence[FilePath], encoding: str = "utf-8", checks: bool = True) -> None:
+        self._files = files = read_all(paths, REFERENCE, encoding)
+        self.file, self._checks = files[0], checks
         self.lines = list(zip(*map(unmarked, zip(*aligned_lines(*files), strict=True)), strict=True))
         self._tokens: Callable[[str], list[str]] = str.split
 
     def counted(self, nbest: TextFile) -> Iterator[tuple[list[Row], list[str], Counts]]:
         """Each run of rows with one id, with their hypotheses and counts."""
-        groups = read_groups(nbest)
+        groups = checked_groups(nbest, self._checks)
         sample = list(islice(groups, SAMPLE_SENTENCES))
         self._tokens = self._measure(Style.of_text([row.hypothesis for rows in sample for row in rows[:20]]))
-        covered = 0
+        firsts: dict[int, str] = {}
         for rows in chain(sample, groups):
             check_id(rows[0], nbest, self.file, len(self.lines))
-            covered = max(covered, rows[0].sentence + 1)
             hypotheses = [row.hypothesis for row in rows]
+            firsts.setdefault(rows[0].sentence, hypotheses[0])
             yield rows, hypotheses, self._counts(rows[0].sentence, hypotheses)
-        check_coverage(covered, nbest, self.file, [first for first, *_ in self.lines])
+        check_coverage(max(firsts) + 1, nbest, self.file, [first for first, *_ in self.lines])
+        if self._checks:
+            for file, lines in zip(self._files, zip(*self.lines, strict=True), strict=True):
+                check_reference(firsts, nbest, file, lines)
 
     def of_blanks(self, listed: set[int]) -> Counts:
         """[WIDTH]: the counts of the blank lines that stand for the sentences that a list skips."""

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from nmtkit.errors import NmtkitError
 from nmtkit.files import TextFile
 from nmtkit.formats.records import peek
-from nmtkit.nbest.rows import NEURAL, NEURAL_PREFIX, SEARCH_FEATURE, UNLABELLED, Row, read_groups
+from nmtkit.nbest.checks import checked_groups
+from nmtkit.nbest.rows import NEURAL, NEURAL_PREFIX, SEARCH_FEATURE, UNLABELLED, Row
 from nmtkit.nbest.weights import Weights
 
 log = logging.getLogger(__name__)
@@ -53,9 +54,9 @@ def _length(row: Row) -> int:
     return len(row.tokens.split()) + 1
 
 
-def best_hypotheses(nbest: TextFile, weights: Weights | None) -> list[str]:
+def best_hypotheses(nbest: TextFile, weights: Weights | None, checks: bool = True) -> list[str]:
     best: dict[int, tuple[tuple[bool, float], str]] = {}
-    for (key, row), *_ in _ranked(nbest, weights):
+    for (key, row), *_ in _ranked(nbest, weights, checks):
         if row.sentence not in best or key > best[row.sentence][0]:
             best[row.sentence] = key, row.hypothesis
     return line_for_each_id({sentence: text for sentence, (_, text) in best.items()}, nbest)
@@ -64,12 +65,12 @@ def best_hypotheses(nbest: TextFile, weights: Weights | None) -> list[str]:
 def sorted_lists(nbest: TextFile, weights: Weights | None) -> Iterator[list[str]]:
     """Each sentence's rows, best first, with their new totals."""
     done = set()
-    for ranked in _ranked(nbest, weights):
+    for ranked in _ranked(nbest, weights, checks=False):
         first = min(row for _, row in ranked)
         if first.sentence in done:
             raise NmtkitError(
                 f"{nbest}, line {first.line}: id {first.sentence} comes again after other ids. "
-                "Bring each sentence's rows together with `sort -s -n`."
+                "Give shards one by one, or bring the rows of one sentence together with `sort -s -n`."
             )
         done.add(first.sentence)
         yield [row.with_total(score) for (_, score), row in ranked]
@@ -83,10 +84,10 @@ def line_for_each_id(texts: Mapping[int, str], nbest: TextFile) -> list[str]:
     return [texts.get(sentence, "") for sentence in range(sentences)]
 
 
-def _ranked(nbest: TextFile, weights: Weights | None) -> Iterator[list[Ranked]]:
+def _ranked(nbest: TextFile, weights: Weights | None, checks: bool) -> Iterator[list[Ranked]]:
     """Each run of rows with one id, best first. Of equal rows, the earlier comes first."""
     features: set[str] = set()
-    sample, groups = peek(read_groups(nbest), SAMPLE_SENTENCES)
+    sample, groups = peek(checked_groups(nbest, checks), SAMPLE_SENTENCES)
     per_word = not weights and _is_per_word([rows[0] for rows in sample])
 
     def key(row: Row) -> tuple[bool, float]:

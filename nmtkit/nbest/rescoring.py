@@ -10,9 +10,10 @@ from nmtkit.errors import NmtkitError
 from nmtkit.files import FilePath, TextFile, aligned_lines
 from nmtkit.formats.arrays import ArrayFile, RowNumbers
 from nmtkit.formats.markup import SOURCE
+from nmtkit.formats.records import peek
 from nmtkit.formats.segments import Segments
-from nmtkit.nbest.alignment import check_coverage, check_id
-from nmtkit.nbest.rows import NEURAL_PREFIX, Row, format_score, read_rows
+from nmtkit.nbest.checks import check_coverage, check_direction, check_id, check_source, checked_groups
+from nmtkit.nbest.rows import NEURAL_PREFIX, Row, format_score
 from nmtkit.text.codec import Codec, Side
 from nmtkit.text.restyling import Restyler, knows_marks
 from nmtkit.text.style import Style
@@ -20,6 +21,7 @@ from nmtkit.text.style import Style
 log = logging.getLogger(__name__)
 
 BLOCK_ROWS, ARRAY_ROWS = 10_000, 500
+CHECKED_ROWS = 30_000  # which are read before any is scored
 
 Score = Callable[[Sequence[Any], Sequence[str]], list[float]]
 Sources = Segments | RowNumbers
@@ -29,13 +31,15 @@ Item = TypeVar("Item")
 class Scorer:
     """A model's scores for sources and hypotheses, shown to it in its own style, as the first block reveals theirs."""
 
-    def __init__(self, score: Score, codec: Codec, sources: Sources, *, swap: bool, as_is: bool) -> None:
+    def __init__(self, score: Score, codec: Codec, sources: Sources, *, swap: bool, as_is: bool, checks: bool) -> None:
         if isinstance(sources, RowNumbers):
             if swap:
                 raise NmtkitError("a model of arrays cannot score them given text. Leave out --swap.")
             score = partial(_score_rows, score, sources.arrays)
         self._score, self._codec, self._swap, self._as_is = score, codec, swap, as_is
         self._restylers: list[Restyler] = []
+        self.checks, self.translates = checks, codec.settings.task == "translate"
+        self._direction_unchecked = checks and self.translates
         self._keeps_marks = as_is or knows_marks(codec.source if swap else codec.target)
 
     def text_of(self, row: Row) -> str:
@@ -45,15 +49,17 @@ class Scorer:
         texts = {"source": sources, "hypotheses": hypotheses}
         names = list(texts)[:: -1 if self._swap else 1]  # what the model reads, then what it scores
         read, scored = (texts[name] for name in names)
-        if self._as_is:
-            return self._score(read, scored)
-        if not self._restylers:
+        if not self._as_is:
             codec = self._codec
-            self._restylers = [
+            self._restylers = self._restylers or [
                 _restyler(names[0], read, codec.settings.source_style, codec.source),
                 _restyler(names[1], scored, codec.settings.target_style, codec.target),
             ]
-        return self._score(*map(_restyled, self._restylers, (read, scored)))
+            read, scored = map(_restyled, self._restylers, (read, scored))
+        if self._direction_unchecked:
+            check_direction(read, self._codec, self._swap)
+            self._direction_unchecked = False
+        return self._score(read, scored)
 
 
 def open_sources(path: FilePath, encoding: str, codec: Codec) -> Sources:
@@ -74,7 +80,8 @@ def rescore_list(nbest: TextFile, source: Sources, score: Scorer, name: str | No
     """Every row, in order, with one more feature. With no `name`, it takes the first of NMT0, NMT1... that is free."""
     sentences = [line for (line,) in aligned_lines(source)]
     covered = 0
-    for rows, following in pairwise(chain(_blocks(read_rows(nbest)), [[]])):
+    sample, listed = peek(chain.from_iterable(checked_groups(nbest, score.checks)), CHECKED_ROWS)
+    for rows, following in pairwise(chain(_blocks(listed), [[]])):
         labels = (f"{NEURAL_PREFIX}{number}" for number in count())
         name = name or next(label for label in labels if label not in rows[0].features)
         for row in rows:
@@ -85,6 +92,9 @@ def rescore_list(nbest: TextFile, source: Sources, score: Scorer, name: str | No
         if not following:
             check_coverage(covered, nbest, source, sentences)
         scores = score([sentences[row.sentence] for row in rows], list(map(score.text_of, rows)))
+        if sample and score.checks and score.translates:
+            check_source([row for row in sample if row.sentence < len(sentences)], nbest, source, sentences, score)
+        sample = []
         yield [row.with_feature(name, value) for row, value in zip(rows, scores, strict=True)]
 
 
