@@ -1,6 +1,5 @@
 """BLEU, chrF and TER by sacreBLEU, and word error rate and ROUGE in its manner."""
 
-import re
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,6 +14,7 @@ from sacrebleu.metrics.base import Metric
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.languages import base_language
 from nmtkit.text.scripts import UNSPACED_LANGUAGES, unspaced_language
+from nmtkit.text.style import with_ascii_spaces
 from nmtkit.word_metrics import Rouge, Wer
 
 METRICS = "bleu", "chrf", "ter", "wer", "rouge"
@@ -22,8 +22,6 @@ BLOCK_LINES = 1000  # whose references' n-grams are held at once
 SAMPLES, SEED = 1000, 12345  # of the bootstrap, as in sacreBLEU
 
 Text = Sequence[str]
-
-_OTHER_SPACE = re.compile(r"[^\S \t\n\r\f\v]")
 
 
 @dataclass(frozen=True)
@@ -117,11 +115,6 @@ class Measure:
                 return BLEU(trg_lang=language, **common)
         words = "zh" if language in ("zh", "yue") else "char" if unspaced or language == "ko" else "13a"
         return BLEU(tokenize=words, **common)
-
-
-def with_ascii_spaces(line: str) -> str:
-    """multi-bleu.perl reads bytes, so a no-break space is part of a word. It gets a stand-in that no file holds."""
-    return _OTHER_SPACE.sub(lambda space: f"\0{ord(space[0]):x}", line)
 
 
 def _score(scorer: Metric, statistics: NDArray[np.float64]) -> Any:

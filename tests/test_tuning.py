@@ -116,3 +116,16 @@ def test_the_oracle_sees_through_case_and_escapes_and_drops_phrase_marks(tmp_pat
     reference = write(tmp_path / "reference", ["The dog 's ball is red ."])
     nbest = "0 ||| a cat ball is red . ||| F= 0 ||| 1\n0 ||| the dog &apos;s |0-1| ball was red . ||| F= 0 ||| 0\n"
     assert run("rerank", "--oracle", "--ref", reference, stdin=nbest).stdout == "the dog &apos;s ball was red .\n"
+
+
+@pytest.mark.parametrize(
+    ("hypothesis", "reference"),
+    [
+        ("l&apos; homme dit : &quot; bien @-@ sûr &quot; .", 'L\'homme dit: "bien-sûr".'),
+        ("The dog's ball isn't red, it's blue.", "The dog 's ball isn 't red , it 's blue ."),
+        ("一只 狗 在 草地 上 跑 。", "一只狗在草地上跑。"),
+    ],
+)
+def test_a_perfect_list_scores_100_however_each_side_is_tokenised(tmp_path, hypothesis, reference):
+    done = run("tune", "--ref", write(tmp_path / "ref", [reference]), stdin=f"0 ||| {hypothesis} ||| F= 1 ||| 1\n")
+    assert re.findall(r"\d+\.\d\d", done.stderr) == ["100.00"] * 2

@@ -4,7 +4,9 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, islice
+from unicodedata import normalize
 
+import regex
 from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 
 from nmtkit.files import FilePath, TextFile, aligned_lines
@@ -13,11 +15,14 @@ from nmtkit.formats.segments import read_all
 from nmtkit.nbest.bleu import WIDTH, Counts, bleu_counts
 from nmtkit.nbest.checks import check_coverage, check_id, check_reference, checked_groups
 from nmtkit.nbest.rows import Row
-from nmtkit.text.style import Style, unescape, unmarked
+from nmtkit.text.scripts import UNSPACED, unspaced_language
+from nmtkit.text.style import Style, unescape, unmarked, with_ascii_spaces
 
 log = logging.getLogger(__name__)
 
 SAMPLE_SENTENCES = 50
+
+_FINEST_TOKEN = regex.compile(rf"(?:(?!{UNSPACED.pattern})\w)+|\S")
 
 
 class References:
@@ -53,18 +58,24 @@ class References:
 
     def _measure(self, listed: Style) -> Callable[[str], list[str]]:
         """How to cut a line, so that the list's way of writing is not counted against it."""
-        given = Style.of_text([first for first, *_ in self.lines])
+        references = [first for first, *_ in self.lines]
+        given, unspaced = Style.of_text(references), unspaced_language(references)
         tokenized, fold = listed.tokenized and given.tokenized, listed.case != given.case
         unescaping = listed.escaped != given.escaped or (listed.escaped and not tokenized)
-        log.info(f"BLEU is as by `nmtkit score{' --tokenized' * tokenized}{' --lowercase' * fold}`")
-        if listed.tokenized != given.tokenized:
-            log.warning(f"Warning: only one of the list and {self.file} is tokenised, so BLEU will be a little low.")
+        # Neither 13a nor Moses' rules cut raw text as another tokeniser did, so both sides are cut wherever one could.
+        finely = listed.tokenized != given.tokenized or (unspaced and not tokenized)
+        if finely:
+            log.info(f"BLEU is of text cut at every mark{', and between characters' * bool(unspaced)}")
+        else:
+            log.info(f"BLEU is as by `nmtkit score{' --tokenized' * tokenized}{' --lowercase' * fold}`")
         tokenizer = Tokenizer13a()
-        word_tokens = lru_cache(1 << 17)(lambda word: tokenizer(word).split())
+        word_tokens = lru_cache(1 << 17)(_FINEST_TOKEN.findall if finely else lambda word: tokenizer(word).split())
 
         def tokens(line: str) -> list[str]:
-            line = unescape(line) if unescaping else line
-            words = (line.lower() if fold else line).split()
-            return words if tokenized else list(chain.from_iterable(map(word_tokens, words)))
+            line = normalize("NFC", unescape(line) if unescaping else line)
+            line = line.lower() if fold else line
+            if tokenized:
+                return with_ascii_spaces(line).split()
+            return list(chain.from_iterable(map(word_tokens, line.replace(" @-@ ", "-").split())))
 
         return tokens

@@ -15,6 +15,7 @@ _UNESCAPES = {escaped: character for character, escaped in ESCAPES.items()}
 _ESCAPED = re.compile("|".join(_UNESCAPES))
 _DETACHED, _ATTACHED = re.compile(r" [.,](?!\S)"), re.compile(r"[^\s.][.,](?!\S)")
 _SUBWORD_MARK, _FACTORED = re.compile(r"(?<=\S)@@(?: |$)"), re.compile(r"([^\s|]+)(?:\|[^\s|]+)+")
+_OTHER_SPACE = re.compile(r"[^\S \t\n\r\f\v]")
 FIRST_LETTER = re.compile(rf"^((?:{_ESCAPED.pattern}|\W)*+)([^\W\d_])")
 
 
@@ -72,6 +73,11 @@ def unmarked(lines: Sequence[str]) -> Sequence[str]:
     for step in unmarking_steps(lines).values():
         lines = list(map(step, lines))
     return lines
+
+
+def with_ascii_spaces(line: str) -> str:
+    """multi-bleu.perl reads bytes, so a no-break space is part of a word. It gets a stand-in that no file holds."""
+    return _OTHER_SPACE.sub(lambda space: f"\0{ord(space[0]):x}", line)
 
 
 def unescape(text: str) -> str:
