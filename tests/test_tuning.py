@@ -129,3 +129,17 @@ def test_the_oracle_sees_through_case_and_escapes_and_drops_phrase_marks(tmp_pat
 def test_a_perfect_list_scores_100_however_each_side_is_tokenised(tmp_path, hypothesis, reference):
     done = run("tune", "--ref", write(tmp_path / "ref", [reference]), stdin=f"0 ||| {hypothesis} ||| F= 1 ||| 1\n")
     assert re.findall(r"\d+\.\d\d", done.stderr) == ["100.00"] * 2
+
+
+def test_weights_that_only_fit_noise_give_way_to_the_lists_own_totals(tmp_path):
+    chance, rows = random.Random(2), []
+    references = [chance.choices("abcdefghijklmnop", k=12) for _ in range(8)]
+    for (number, reference), _ in product(enumerate(references), range(12)):
+        words = [word if chance.random() < 0.8 else "x" for word in reference]
+        noise = " ".join(f"{chance.gauss(0, 1):.3f}" for _ in range(30))
+        rows.append(f"{number} ||| {' '.join(words)} ||| Noise0= {noise} ||| {chance.gauss(-words.count('x'), 1)}")
+    command = "tune", write(tmp_path / "list", rows), "--ref", write(tmp_path / "ref", map(" ".join, references))
+    done = run(*command)
+    assert "Total= 1\n" in done.stdout
+    assert "add --folds 0" in done.stderr
+    assert "Total= 1\n" not in run(*command, "--folds", 0).stdout

@@ -35,6 +35,4 @@ def tune(
     print_lines(format_weights(tuned.weights))
     unseen = "" if tuned.cross_validated is None else f", {tuned.cross_validated:.2f} cross-validated"
     log.info(f"BLEU on {len(problem.sentences)} sentences: {tuned.before:.2f} before, {tuned.after:.2f} after{unseen}")
-    if tuned.cross_validated is not None and tuned.cross_validated < tuned.before:
-        log.warning("Warning: on unseen sentences tuning does worse than the list's own totals. Tune on more.")
     log.info("printed the weights; next: nmtkit rerank --weights FILE")

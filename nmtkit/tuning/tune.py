@@ -1,5 +1,6 @@
 """Tuning, with an estimate of what it is worth on sentences that it has not seen."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ from nmtkit.nbest.weights import TOTAL
 from nmtkit.tuning.mert import mert
 from nmtkit.tuning.mira import mira
 from nmtkit.tuning.problem import Problem, Sentence, Vector, chosen_counts
+
+log = logging.getLogger(__name__)
 
 METHODS = {"mira": mira, "mert": mert}
 
@@ -37,10 +40,12 @@ def tune(problem: Problem, method: str, folds: int, seed: int) -> Tuned:
     everything, folds = problem.sentences, min(folds, len(problem.sentences))
     cuts = [(len(everything) * fold // folds, len(everything) * (fold + 1) // folds) for fold in range(folds)]
     held_out = [(everything[a:b], fit(everything[:a] + everything[b:])) for a, b in cuts] if folds > 1 else []
-    weights = fit(everything)
-    return Tuned(
-        problem.named(weights),
-        before=bleu_of((everything, baseline)),
-        after=bleu_of((everything, weights)),
-        cross_validated=bleu_of(*held_out) if held_out else None,
-    )
+    before, cross_validated = bleu_of((everything, baseline)), bleu_of(*held_out) if held_out else None
+    harmful = cross_validated is not None and cross_validated < before
+    if harmful:
+        log.warning(
+            "Warning: tuned weights do worse on unseen sentences than the list's own totals, which are therefore kept. "
+            "Tune on more sentences, or add --folds 0 to get the tuned weights."
+        )
+    weights = baseline if harmful else fit(everything)
+    return Tuned(problem.named(weights), before, bleu_of((everything, weights)), cross_validated)
