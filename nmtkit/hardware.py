@@ -6,18 +6,16 @@ import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 from threading import Event
 from typing import TypeVar
 
 import torch
-from joblib import cpu_count
 
 from nmtkit.errors import NmtkitError
+from nmtkit.host import usable_cores, usable_memory
 
 PRECISIONS = "auto", "fp32", "bf16", "int8"
 MAX_WORKERS = 8  # workers share Python's lock between kernels, so further cores go to each worker's kernels
-CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -41,8 +39,7 @@ class Hardware:
             raise NmtkitError("int8 needs an x86 CPU with AVX2, and --device cpu. Use --precision auto.")
         bf16 = precision == "bf16" or (precision == "auto" and _has_bf16(chosen))
         int8 = precision in ("int8", "auto") and _has_int8(chosen)
-        cores = threads or max(1, cpu_count() // _local_ranks())  # joblib honours affinity and a container's quota
-        return cls(chosen, torch.bfloat16 if bf16 else torch.float32, int8, cores)
+        return cls(chosen, torch.bfloat16 if bf16 else torch.float32, int8, threads or usable_cores())
 
     @property
     def processors(self) -> int:
@@ -55,10 +52,7 @@ class Hardware:
         """The bytes that this process could have, if nothing else were running."""
         if self.device.type == "cuda":
             return torch.cuda.get_device_properties(self.device).total_memory
-        import psutil
-
-        quotas = (path.read_text().strip() for path in map(Path, CONTAINER_LIMITS) if path.exists())
-        return min([psutil.virtual_memory().total, *(int(q) for q in quotas if q.isdecimal())]) / _local_ranks()
+        return usable_memory()
 
     def __str__(self) -> str:
         place = f"{self.cores} CPU core{'s' * (self.cores > 1)}" if self.device.type == "cpu" else str(self.device)
@@ -106,11 +100,6 @@ def _start_worker(device: torch.device, cores: int) -> None:
     torch.set_flush_denormal(True)  # saturated gates make denormals, which are very slow on Intel CPUs
     if device.type == "cuda":
         torch.cuda.set_device(device)
-
-
-def _local_ranks() -> int:
-    """The processes that torchrun has started on this host."""
-    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
 def _device(name: str) -> torch.device:

@@ -6,8 +6,6 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from joblib import cpu_count
-
 from nmtkit.corpus.prepared import PREPARED
 from nmtkit.corpus.preprocess import Report, preprocess
 from nmtkit.corpus.recipe import Recipe
@@ -19,6 +17,7 @@ from nmtkit.formats.arrays import ArrayFile, is_array_file
 from nmtkit.formats.bitext import Bitext, arrays_and_text, one_file, two_files
 from nmtkit.formats.languages import base_language, language_of
 from nmtkit.formats.monotext import monotext
+from nmtkit.host import usable_cores
 from nmtkit.model_folder import MODEL
 from nmtkit.text.codec import Codec
 
@@ -72,7 +71,7 @@ def prepare(
         recipe = replace(recipe, task="generate")
     elif monolingual:
         recipe = replace(recipe, task="rebuild")
-    validation, cores = opened.pop() if valid else None, threads or cpu_count()
+    validation, cores = opened.pop() if valid else None, threads or usable_cores()
     return preprocess(opened, validation, out, recipe, like, force=force, cores=cores, progress=progress)
 
 

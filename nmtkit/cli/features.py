@@ -26,12 +26,11 @@ def features(
     file: str, out: Path, network: str, force: bool, device: str, threads: int | None, precision: str, encoding: str
 ) -> None:
     """Turn the pictures or recordings in LIST, a path on each line, into arrays that serve as sources."""
-    from joblib import cpu_count
-
     from nmtkit.cli.progress import showing_progress
     from nmtkit.features.paths import SOUND_SUFFIXES, read_paths
     from nmtkit.files import TextFile
     from nmtkit.folders import check_apart, check_new
+    from nmtkit.host import usable_cores
 
     check_new(out, force)
     listed = read_paths(TextFile(file, encoding))
@@ -47,7 +46,7 @@ def features(
         if sounds:
             with needing("audio"):
                 from nmtkit.features.audio import write_frames
-            write_frames(listed, out, threads or cpu_count(), progress)
+            write_frames(listed, out, threads or usable_cores(), progress)
         else:
             with needing("images"):
                 from nmtkit.features.images import write_vectors

@@ -1,0 +1,51 @@
+"""This process's share of its host: cores and memory, within the limits of its control groups."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+OWN_GROUPS, GROUP_TREE = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+def is_follower() -> bool:
+    """Whether this is a rank other than the first of a distributed job."""
+    return int(os.environ.get("RANK", 0)) > 0 and int(os.environ.get("WORLD_SIZE", 1)) > 1
+
+
+def local_ranks() -> int:
+    """The number of a distributed job's processes that run on this host."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def usable_cores() -> int:
+    from joblib import cpu_count  # It honours affinity, but sees only the outermost group's quota.
+
+    quotas = [*_limits("cpu", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    return max(1, min([cpu_count(), *(math.ceil(quota / period) for quota, period in quotas)]) // local_ranks())
+
+
+def usable_memory() -> float:
+    """The bytes that this process could have, if nothing else were running."""
+    import psutil
+
+    quotas = [*_limits("memory", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
+    return min([psutil.virtual_memory().total, *(limit for (limit,) in quotas)]) / local_ranks()
+
+
+def _limits(controller: str, *names: str) -> Iterator[list[int]]:
+    """The numbers in the named files of each group that sets a limit. An unlimited group has `max` or -1 there."""
+    for group in _groups(controller):
+        if all(os.access(group / name, os.R_OK) for name in names):
+            values = [value for name in names for value in (group / name).read_text().split()]
+            if all(map(str.isdecimal, values)):
+                yield list(map(int, values))
+
+
+def _groups(controller: str) -> Iterator[Path]:
+    """This process's group and all that enclose it: Slurm limits a job, and runs a task several levels below that."""
+    for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):  # Version 2 has one tree, and names none.
+            own = Path(path.lstrip("/"))
+            yield from (GROUP_TREE / controllers / group for group in (own, *own.parents))

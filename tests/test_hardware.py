@@ -1,0 +1,42 @@
+"""Machines that are not at hand, simulated, and forked processes."""
+
+import joblib
+import pytest
+
+from nmtkit import host
+from nmtkit.hardware import Hardware
+
+SLURM_2 = (
+    "0::/system.slice/slurmstepd.scope/job_7/step_0/user/task_0",
+    {
+        "system.slice/slurmstepd.scope/job_7/memory.max": "3000000000",
+        "system.slice/slurmstepd.scope/job_7/cpu.max": "250000 100000",
+        "system.slice/slurmstepd.scope/job_7/step_0/user/task_0/memory.max": "max",
+        "system.slice/slurmstepd.scope/job_7/step_0/user/task_0/cpu.max": "max 100000",
+        "system.slice/slurmstepd.scope/job_8/memory.max": "1000",
+    },
+)
+SLURM_1 = (
+    "5:memory:/slurm/uid_1/job_7/step_0\n4:cpu,cpuacct:/slurm/uid_1/job_7\n1:name=systemd:/slurmd.service",
+    {
+        "memory/memory.limit_in_bytes": "9223372036854771712",
+        "memory/slurm/uid_1/job_7/memory.limit_in_bytes": "3000000000",
+        "cpu,cpuacct/cpu.cfs_quota_us": "-1",
+        "cpu,cpuacct/cpu.cfs_period_us": "100000",
+        "cpu,cpuacct/slurm/uid_1/job_7/cpu.cfs_quota_us": "300000",
+        "cpu,cpuacct/slurm/uid_1/job_7/cpu.cfs_period_us": "100000",
+    },
+)
+CONTAINER = "0::/", {"memory.max": "3000000000", "cpu.max": "300000 100000"}
+
+
+@pytest.mark.parametrize(("own", "files"), [SLURM_2, SLURM_1, CONTAINER])
+def test_the_limits_of_enclosing_control_groups_hold(tmp_path, monkeypatch, own, files):
+    for name, content in (files | {"own": own}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.setattr(host, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(host, "GROUP_TREE", tmp_path)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 64)
+    hardware = Hardware.choose("cpu")
+    assert (hardware.cores, hardware.memory) == (3, 3e9)
