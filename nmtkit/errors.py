@@ -1,7 +1,14 @@
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+
+_OUT_OF_MEMORY = re.compile(
+    r"(?:out of|not enough|(?:can't|cannot) allocate) memory|std::bad_alloc|bad allocation"
+    r"|CU(?:BLAS|DNN)_STATUS_\w*ALLOC(?:ATION)?_FAILED",
+    re.IGNORECASE,
+)
 
 
 class NmtkitError(Exception):
@@ -9,9 +16,8 @@ class NmtkitError(Exception):
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """torch's allocator for a CPU raises a plain RuntimeError, and that for CUDA a subclass of it."""
-    text = str(error)
-    return isinstance(error, MemoryError) or "can't allocate memory" in text or "out of memory" in text
+    """torch raises a RuntimeError, in the words of whichever library or system ran out."""
+    return isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
 
 
 def check_known(given: Iterable[str], known: Sequence[str], what: str, place: str = "") -> None:

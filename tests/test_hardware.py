@@ -4,6 +4,7 @@ import joblib
 import pytest
 
 from nmtkit import host
+from nmtkit.errors import is_out_of_memory
 from nmtkit.hardware import Hardware
 
 SLURM_2 = (
@@ -40,3 +41,18 @@ def test_the_limits_of_enclosing_control_groups_hold(tmp_path, monkeypatch, own,
     monkeypatch.setattr(joblib, "cpu_count", lambda: 64)
     hardware = Hardware.choose("cpu")
     assert (hardware.cores, hardware.memory) == (3, 3e9)
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("DefaultCPUAllocator: not enough memory: you tried to allocate 8 bytes.", True),
+        ("DefaultCPUAllocator: can't allocate memory: you tried to allocate 8 bytes.", True),
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", True),
+        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", True),
+        ("std::bad_alloc", True),
+        ("CUDA error: an illegal memory access was encountered", False),
+    ],
+)
+def test_each_librarys_words_for_running_out_of_memory_are_known(message, expected):
+    assert is_out_of_memory(RuntimeError(message)) == expected
