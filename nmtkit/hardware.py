@@ -1,18 +1,23 @@
 """Where the arithmetic runs, in what precision, and on how many workers."""
 
 import copy
+import logging
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from threading import Event
 from typing import TypeVar
 
 import torch
 
 from nmtkit.errors import NmtkitError
-from nmtkit.host import usable_cores, usable_memory
+from nmtkit.host import local_ranks, usable_cores, usable_memory
+
+log = logging.getLogger(__name__)
 
 PRECISIONS = "auto", "fp32", "bf16", "int8"
 MAX_WORKERS = 8  # workers share Python's lock between kernels, so further cores go to each worker's kernels
@@ -39,6 +44,8 @@ class Hardware:
             raise NmtkitError("int8 needs an x86 CPU with AVX2, and --device cpu. Use --precision auto.")
         bf16 = precision == "bf16" or (precision == "auto" and _has_bf16(chosen))
         int8 = precision in ("int8", "auto") and _has_int8(chosen)
+        if chosen.type == "cuda" and not bf16:
+            torch.backends.cudnn.allow_tf32 = False  # By default, cuDNN rounds fp32 inputs to 10 bits.
         return cls(chosen, torch.bfloat16 if bf16 else torch.float32, int8, threads or usable_cores())
 
     @property
@@ -103,16 +110,37 @@ def _start_worker(device: torch.device, cores: int) -> None:
 
 
 def _device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise NmtkitError(f"unknown device {name!r}. Choose auto, cpu, cuda or cuda:N.")
-    if name == "cpu":
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
-    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
-    if index >= torch.cuda.device_count():
-        raise NmtkitError(f"there is no device {name}: torch sees {torch.cuda.device_count()} GPUs. Use --device cpu.")
-    return torch.device("cuda", index)
+    number, count = name.partition(":")[2], torch.cuda.device_count()
+    if local_ranks() > 1 and (number or local_ranks() > count):
+        raise NmtkitError(
+            f"{local_ranks()} ranks need a GPU each, and have {name if number else count}. "
+            "Use fewer --ranks, or --device cpu. To choose GPUs, set CUDA_VISIBLE_DEVICES and use --device cuda."
+        )
+    device = torch.device("cuda", int(number or os.environ.get("LOCAL_RANK", "0")))
+    if device.index >= count:
+        raise NmtkitError(f"there is no device {name}: torch sees {count} GPUs. Use --device cpu.")
+    if not (fault := _fault_of(device)):
+        return device
+    if name != "auto":
+        raise NmtkitError(f"torch cannot use {device} ({fault}). Use --device cpu, or a torch built for this GPU.")
+    log.warning(f"Warning: torch cannot use {device} ({fault}), so the CPU is used.")
+    return torch.device("cpu")
+
+
+@cache
+def _fault_of(device: torch.device) -> str | None:
+    """Why a GPU cannot run a kernel. torch calls it available even if its build has no code for that GPU."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.ones(1, device=device).sum().item()
+            torch.backends.cudnn.version()  # This raises if cuDNN has dropped the GPU's generation.
+    except RuntimeError as error:
+        return str(error).strip().partition("\n")[0]
+    return None
 
 
 def _has_bf16(device: torch.device) -> bool:

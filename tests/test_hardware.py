@@ -2,6 +2,7 @@
 
 import joblib
 import pytest
+from conftest import refusal, run
 
 from nmtkit import host
 from nmtkit.errors import is_out_of_memory
@@ -56,3 +57,29 @@ def test_the_limits_of_enclosing_control_groups_hold(tmp_path, monkeypatch, own,
 )
 def test_each_librarys_words_for_running_out_of_memory_are_known(message, expected):
     assert is_out_of_memory(RuntimeError(message)) == expected
+
+
+def pretend_gpus(count):
+    """Python that makes torch see GPUs for which it has no kernels."""
+    return f"""
+import torch
+def ones(*shape, device="cpu", real=torch.ones, **rest):
+    if torch.device(device).type == "cuda":
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device\\nMore advice.")
+    return real(*shape, device=device, **rest)
+torch.ones, torch.cuda.is_available, torch.cuda.device_count = ones, lambda: True, lambda: {count}
+"""
+
+
+def test_a_gpu_that_torch_cannot_drive_is_passed_over(model):
+    command, line = ("translate", "--model", model), "The queen finds a book.\n"
+    done = run(*command, stdin=line, before=pretend_gpus(1))
+    assert done.stdout == run(*command, "--device", "cpu", stdin=line).stdout
+    assert "(CUDA error: no kernel image is available for execution on the device), so the CPU" in done.stderr
+    assert "cannot use cuda:0" in refusal(*command, "--device", "cuda", stdin=line, before=pretend_gpus(1))
+
+
+@pytest.mark.parametrize(("device", "gpus"), [("cuda:0", 2), ("cuda", 1), ("auto", 1)])
+def test_ranks_do_not_share_a_gpu(prepared, tmp_path, device, gpus):
+    command = "train", "--data", prepared, "--ranks", 2, "--device", device
+    assert "2 ranks need a GPU each" in refusal(*command, cwd=tmp_path, before=pretend_gpus(gpus))

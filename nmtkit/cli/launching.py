@@ -13,11 +13,14 @@ def gpus_to_share(device: str) -> int:
         return 1
     import torch
 
-    return max(1, torch.cuda.device_count())
+    from nmtkit.hardware import Hardware
+
+    count = torch.cuda.device_count()
+    return count if count > 1 and Hardware.choose(device).device.type == "cuda" else 1
 
 
 @contextmanager
-def leading_ranks(count: int) -> Iterator[None]:
+def leading_ranks(count: int, device: str) -> Iterator[None]:
     """Become rank 0, and run this very command for each other rank, as torchrun would. Under torchrun, do nothing."""
     with ExitStack() as followers:
         if count > 1 and "RANK" not in os.environ:
@@ -25,6 +28,10 @@ def leading_ranks(count: int) -> Iterator[None]:
                 host, port = probe.getsockname()
             os.environ |= {"MASTER_ADDR": host, "MASTER_PORT": str(port), "RANK": "0"}
             os.environ |= {"WORLD_SIZE": str(count), "LOCAL_WORLD_SIZE": str(count)}
+            if device != "cpu":
+                from nmtkit.hardware import Hardware
+
+                Hardware.choose(device)  # Otherwise every rank would report the same fault.
             for rank in range(1, count):
                 own = os.environ | {"RANK": str(rank), "LOCAL_RANK": str(rank)}
                 process = subprocess.Popen([sys.executable, "-m", "nmtkit", *sys.argv[1:]], env=own)

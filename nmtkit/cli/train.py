@@ -62,7 +62,11 @@ def train(out: Path, overrides: tuple[str, ...], tensorboard: Path | None, ranks
         nmtkit.train(out=out, settings=settings, **options)
         return
     ranks, stop = ranks or gpus_to_share(options["device"]), Event()
-    with leading_ranks(ranks), showing_progress() as show, logging_curves(tensorboard) as write_curves:
+    with (
+        leading_ranks(ranks, options["device"]),
+        showing_progress() as show,
+        logging_curves(tensorboard) as write_curves,
+    ):
 
         def on_step(status: "Status") -> None:
             member, record = status.member, status.record
