@@ -81,7 +81,8 @@ class Workers:
         on_cpu = hardware.device.type == "cpu"
         cores_each = -(-hardware.cores // MAX_WORKERS) if on_cpu else 1
         self.count = hardware.cores // cores_each if on_cpu else 1
-        self._pool = ThreadPoolExecutor(self.count, "nmtkit", _start_worker, (hardware.device, cores_each))
+        self._device, self._cores_each = hardware.device, cores_each
+        self._pools = {os.getpid(): self._new_pool()}  # A forked child inherits a pool, but none of its threads.
         self._stop: Event | None = None
 
     def until(self, stop: Event | None) -> "Workers":
@@ -98,7 +99,14 @@ class Workers:
                 raise Stopped
             return work(job)
 
-        return list(self._pool.map(unless_stopped, jobs))
+        if os.getpid() not in self._pools:
+            if self._device.type == "cuda":
+                raise NmtkitError("a forked process cannot use its parent's GPU. Start processes by `spawn`.")
+            self._pools.setdefault(os.getpid(), self._new_pool())
+        return list(self._pools[os.getpid()].map(unless_stopped, jobs))
+
+    def _new_pool(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(self.count, "nmtkit", _start_worker, (self._device, self._cores_each))
 
 
 def _start_worker(device: torch.device, cores: int) -> None:
@@ -157,3 +165,13 @@ def _has_int8(device: torch.device) -> bool:
 
 def _onednn_has(instructions: str) -> bool:
     return bool(torch.cpu.get_capabilities().get(instructions)) and torch.backends.mkldnn.is_available()
+
+
+def _after_fork() -> None:
+    """OpenMP would wait for ever for the forking thread's team, which stayed in the parent. New threads are safe."""
+    torch.set_num_threads(1)
+    _fault_of.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):  # Windows does not fork.
+    os.register_at_fork(after_in_child=_after_fork)

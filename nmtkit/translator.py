@@ -39,7 +39,9 @@ class Keywords(SearchKeywords, total=False):
 
 
 class Translator:
-    """Any number of threads may use one at once."""
+    """Any number of threads, and of forked processes, may use one at once."""
+
+    _origin: tuple[object, ...]  # the arguments of `from_folders`
 
     def __init__(self, engine: Engine, warns: bool = True) -> None:
         self.engine, self.codec, self._warns = engine, engine.codec, warns
@@ -56,13 +58,22 @@ class Translator:
                     f"{first.path} and {other.path} have different {difference}, so they cannot form an ensemble. "
                     "Train its members on one prepared folder."
                 )
-        networks = (load_member(folder, member) for folder in folders for member in folder.reached_members())
-        members = [for_inference(network.to(hardware.device), hardware) for network in networks]
+        workers = Workers(hardware)
+        members = workers.map(
+            lambda stored: for_inference(load_member(*stored).to(hardware.device), hardware),
+            [(folder, member) for folder in folders for member in folder.reached_members()],
+        )
         for folder in folders:
             if not all(folder.record_path(member).exists() for member in folder.members):
                 log.warning("%s has not finished training; using the weights that it has so far.", folder.path)
         pipeline = TextPipeline(first.codec, all(folder.config.augmentation.placeholders for folder in folders))
-        return cls(Engine(members, pipeline, hardware.device, Workers(hardware)))
+        translator = cls(Engine(members, pipeline, hardware.device, workers))
+        translator._origin = [folder.path.resolve() for folder in folders], device, threads, precision
+        return translator
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process opens the folders again, since threads and packed weights cannot be pickled."""
+        return self.from_folders, self._origin
 
     def translate(self, lines: Iterable[Source], **options: Unpack[Keywords]) -> list[str]:
         """The best translation of each line. The options are those of `nmtkit translate`."""

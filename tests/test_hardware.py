@@ -1,8 +1,11 @@
 """Machines that are not at hand, simulated, and forked processes."""
 
+import subprocess
+import sys
+
 import joblib
 import pytest
-from conftest import refusal, run
+from conftest import DATA, refusal, run
 
 from nmtkit import host
 from nmtkit.errors import is_out_of_memory
@@ -83,3 +86,40 @@ def test_a_gpu_that_torch_cannot_drive_is_passed_over(model):
 def test_ranks_do_not_share_a_gpu(prepared, tmp_path, device, gpus):
     command = "train", "--data", prepared, "--ranks", 2, "--device", device
     assert "2 ranks need a GPU each" in refusal(*command, cwd=tmp_path, before=pretend_gpus(gpus))
+
+
+FORKING = """
+import multiprocessing, sys, torch, nmtkit
+from nmtkit.corpus import spool
+
+model, data = sys.argv[1:]
+lines = ["The queen finds a book.", "A dog runs."]
+options = dict(device="cpu", threads=2)
+translator = nmtkit.load(model, **options)
+expected = translator.translate(lines)
+torch.set_num_threads(2)
+torch.ones(1_000_000).exp()  # This starts OpenMP's team.
+
+def inherited(lines):
+    return translator.translate(lines)
+
+def fresh(lines):
+    return nmtkit.load(model, **options).translate(lines)
+
+def train():
+    spool.BLOCK_CHARACTERS = 20_000
+    nmtkit.prepare((f"{data}/train.en", f"{data}/train.fr"), threads=2)
+    return nmtkit.train(steps=2, settings={"training.validations": 1}, **options)[0].steps
+
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    for work in inherited, fresh, translator.translate:
+        assert pool.map_async(work, [lines] * 2).get(60) == [expected] * 2
+    assert pool.apply_async(train).get(60) == 2
+assert translator.translate(lines) == expected
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
+def test_forked_children_translate_load_and_train(model, tmp_path):
+    done = subprocess.run([sys.executable, "-c", FORKING, model, DATA], capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr

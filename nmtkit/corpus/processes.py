@@ -25,7 +25,9 @@ def in_processes(work: Callable[[Job], Result], jobs: Iterable[Job], cores: int)
     """Workers are forked: `work` may be any closure, and a user's script needs no guard for `__main__`."""
     count = min(cores, MAX_PROCESSES)
     first, jobs = peek(iter(jobs), count)
-    if len(first) < 2 or "fork" not in multiprocessing.get_all_start_methods():
+    # A worker of multiprocessing.Pool is a daemon, which may have no children.
+    can_fork = "fork" in multiprocessing.get_all_start_methods() and not multiprocessing.current_process().daemon
+    if len(first) < 2 or not can_fork:
         yield from map(work, jobs)
         return
     pool = ProcessPoolExecutor(len(first), multiprocessing.get_context("fork"), _start_worker, (work,))
