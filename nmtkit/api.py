@@ -11,6 +11,7 @@ from threading import Event
 from typing import TYPE_CHECKING, Any, Literal
 
 from nmtkit.errors import NmtkitError, is_out_of_memory
+from nmtkit.host import is_follower
 
 if TYPE_CHECKING:
     from nmtkit.corpus.preprocess import Report
@@ -96,8 +97,15 @@ def train(
 ) -> list[Record]:
     """`nmtkit train`, giving each member's record. `settings` are those of `--set`. Setting `stop` from another thread
     saves the state and raises KeyboardInterrupt; the same call resumes. `seconds` run from now, or from `started`
-    on `time.monotonic`."""
-    started = started or time.monotonic()
+    on `time.monotonic`. Under torchrun, only rank 0 gets the records."""
+    started, stop = started or time.monotonic(), stop or Event()
+    if is_follower():
+        from nmtkit.hardware import Hardware
+        from nmtkit.training.trainee import follow
+
+        follow(Path(data), Hardware.choose(device, threads, precision), stop)
+        return []
+
     from nmtkit.configuring import resolve_config
     from nmtkit.training.inheriting import inherited_settings
 
@@ -118,7 +126,7 @@ def train(
 
     hardware = Hardware.choose(device, threads, precision)
     return run.train(
-        Path(data), Path(out), resolved, hardware, force=force, started=started, on_step=on_step, stop=stop or Event()
+        Path(data), Path(out), resolved, hardware, force=force, started=started, on_step=on_step, stop=stop
     )
 
 

@@ -161,3 +161,28 @@ def test_a_job_on_two_nodes_survives_a_killed_rank_and_resumes_on_one(tmp_path):
     )
     resumed, unbroken = ({each["step"]: each["loss"] for each in record["validations"]} for record in records)
     assert resumed == pytest.approx(unbroken, rel=0.02)
+
+
+def start_ranks(prepared, home):
+    command = [*COMMAND, "train", "--data", prepared, "--steps", "100000", "--ranks", "2", "--threads", "1", *TINY]
+    command += ["--set", "training.validations=50000"]
+    return psutil.Popen(list(map(str, command)), cwd=home, stderr=subprocess.PIPE, text=True)
+
+
+def test_local_ranks_listen_on_loopback_and_a_signal_to_a_follower_saves_the_run(prepared, tmp_path):
+    leader = start_ranks(prepared, tmp_path)
+    wait_for(lambda: (tmp_path / "model/state/member-1.safetensors").exists() or leader.poll())
+    (follower,) = leader.children()
+    sockets = [each for process in (leader, follower) for each in process.net_connections()]
+    follower.terminate()
+    errors = leader.communicate(timeout=60)[1]
+    assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+    assert (leader.returncode, "Error" in errors, "The same command resumes" in errors) == (130, False, True)
+    assert not follower.is_running()
+
+
+def test_a_follower_that_dies_at_the_start_ends_the_job(prepared, tmp_path):
+    leader = start_ranks(prepared, tmp_path)
+    wait_for(leader.children)
+    leader.children()[0].kill()
+    assert "Error: lost contact with another rank (it ended before" in leader.communicate(timeout=60)[1]

@@ -1,11 +1,13 @@
 """Several ranks on one host, with no launcher."""
 
 import os
-import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Thread
 
 
 def gpus_to_share(device: str) -> int:
@@ -21,20 +23,37 @@ def gpus_to_share(device: str) -> int:
 
 @contextmanager
 def leading_ranks(count: int, device: str) -> Iterator[None]:
-    """Become rank 0, and run this very command for each other rank, as torchrun would. Under torchrun, do nothing."""
-    with ExitStack() as followers:
-        if count > 1 and "RANK" not in os.environ:
-            with socket.create_server(("127.0.0.1", 0)) as probe:
-                host, port = probe.getsockname()
-            os.environ |= {"MASTER_ADDR": host, "MASTER_PORT": str(port), "RANK": "0"}
-            os.environ |= {"WORLD_SIZE": str(count), "LOCAL_WORLD_SIZE": str(count)}
-            if device != "cpu":
-                from nmtkit.hardware import Hardware
+    """Become rank 0, and run this very command for each other rank, as torchrun would. Under torchrun, do nothing.
 
-                Hardware.choose(device)  # Otherwise every rank would report the same fault.
-            for rank in range(1, count):
-                own = os.environ | {"RANK": str(rank), "LOCAL_RANK": str(rank)}
-                process = subprocess.Popen([sys.executable, "-m", "nmtkit", *sys.argv[1:]], env=own)
-                followers.enter_context(process)
-                followers.callback(process.kill)
+    The ranks meet in a private folder and then talk over loopback, so no other host can reach them.
+    """
+    if count == 1 or "RANK" in os.environ:
         yield
+        return
+    from nmtkit.hardware import Hardware
+    from nmtkit.training.ranks import ENDED, RENDEZVOUS
+
+    with TemporaryDirectory(prefix="nmtkit-", ignore_cleanup_errors=True) as folder, ExitStack() as followers:
+        os.environ |= {RENDEZVOUS: folder, "RANK": "0", "WORLD_SIZE": str(count), "LOCAL_WORLD_SIZE": str(count)}
+        os.environ |= dict.fromkeys(["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"], _loopback_interface())
+        Hardware.choose(device)  # Otherwise every rank would report the same fault.
+        for rank in range(1, count):
+            own = os.environ | {"RANK": str(rank), "LOCAL_RANK": str(rank)}
+            process = subprocess.Popen([sys.executable, "-m", "nmtkit", *sys.argv[1:]], env=own)
+            followers.enter_context(process)
+            followers.callback(process.kill)
+            Thread(target=_mark_end, args=(process, Path(folder, ENDED)), daemon=True).start()
+        yield
+
+
+def _loopback_interface() -> str:
+    import psutil
+
+    interfaces = psutil.net_if_addrs().items()
+    return next(name for name, addresses in interfaces if any(each.address == "127.0.0.1" for each in addresses))
+
+
+def _mark_end(process: subprocess.Popen[bytes], mark: Path) -> None:
+    process.wait()
+    with suppress(FileNotFoundError):  # The job is over, and its folder is gone.
+        mark.touch()

@@ -1,4 +1,3 @@
-import os
 import signal
 import time
 from datetime import timedelta
@@ -12,6 +11,7 @@ import nmtkit
 from nmtkit.cli.launching import gpus_to_share, leading_ranks
 from nmtkit.cli.options import POSITIVE, Number, complete_preset, hardware_options, quiet_option, seconds
 from nmtkit.cli.streams import log
+from nmtkit.host import is_follower
 
 if TYPE_CHECKING:
     from nmtkit.training.member import Status
@@ -56,12 +56,12 @@ def train(out: Path, overrides: tuple[str, ...], tensorboard: Path | None, ranks
     if tensorboard and tensorboard.resolve().is_relative_to(out.resolve()):
         raise click.UsageError("--tensorboard must lie outside the model folder.")
     settings = parse_overrides(overrides)
-    if int(os.environ.get("RANK", 0)):  # rank 0 says and saves all, also when this one is ended
-        for number in signal.SIGINT, signal.SIGTERM:
-            signal.signal(number, signal.SIG_DFL)
-        nmtkit.train(out=out, settings=settings, **options)
+    stop = Event()
+    if is_follower():  # Rank 0 does all the reporting and saving.
+        _stop_on_signals(stop)
+        nmtkit.train(out=out, stop=stop, **options)
         return
-    ranks, stop = ranks or gpus_to_share(options["device"]), Event()
+    ranks = ranks or gpus_to_share(options["device"])
     with (
         leading_ranks(ranks, options["device"]),
         showing_progress() as show,

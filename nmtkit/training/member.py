@@ -87,7 +87,7 @@ class MemberTraining:
                     self._validate()
                     self._save_state()
                 self._step()
-                if self.run.stop.is_set():
+                if self.setup.ranks.any(self.run.stop.is_set()):
                     raise Stopped
                 if self.pace.elapsed >= self._next_save:
                     self._save_state()

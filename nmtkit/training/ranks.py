@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -18,6 +19,8 @@ from nmtkit.errors import NmtkitError
 PATIENCE = timedelta(hours=2)  # the others wait while the leader validates
 GATHERING = timedelta(minutes=10)
 MESSAGE_BYTES = 16_384
+RENDEZVOUS = "NMTKIT_RENDEZVOUS"  # the variable that names the folder where ranks meet, if `--ranks` started them
+ENDED = "ended"  # a file that appears there when a follower exits
 
 
 class LostContact(NmtkitError):
@@ -28,6 +31,7 @@ class LostContact(NmtkitError):
 class Ranks:
     rank: int = 0
     count: int = 1
+    gpus: distributed.ProcessGroup | None = None  # NCCL's group. Tensors on a CPU go by gloo.
 
     @classmethod
     @contextmanager
@@ -38,25 +42,27 @@ class Ranks:
         if device.type == "cuda":
             torch.cuda.set_device(device)
         with _contact():
-            store, rank, count = next(distributed.rendezvous("env://", timeout=GATHERING))
+            store, rank, count = _rendezvous()
             store = distributed.PrefixStore(_attempt(store, rank, count), store)
-            backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-            distributed.init_process_group(backend, store=store, rank=rank, world_size=count, timeout=PATIENCE)
-        yield cls(rank, count)
+            distributed.init_process_group("gloo", store=store, rank=rank, world_size=count, timeout=PATIENCE)
+            # NCCL cannot tell that a rank has died, so its wait must be short. It never spans a validation.
+            gpus = distributed.new_group(backend="nccl", timeout=GATHERING) if device.type == "cuda" else None
+        yield cls(rank, count, gpus)
         distributed.destroy_process_group()
 
     def add_up(self, tensors: Iterable[Tensor]) -> None:
         """Make each tensor the sum of every rank's."""
         if self.count > 1:
             with _contact():
-                for pending in [distributed.all_reduce(tensor, async_op=True) for tensor in tensors]:
-                    pending.wait()
+                pending = [distributed.all_reduce(each, group=self._group(each), async_op=True) for each in tensors]
+                for each in pending:
+                    each.wait()
 
     def copy_leaders(self, tensors: Iterable[Tensor]) -> None:
         if self.count > 1:
             with _contact():
                 for tensor in tensors:
-                    distributed.broadcast(tensor, 0)
+                    distributed.broadcast(tensor, 0, self._group(tensor))
 
     def announced(self, message: Any = None) -> Any:
         """What the leader gave. It travels as JSON: torch's own way would unpickle what came over the network."""
@@ -65,6 +71,23 @@ class Ranks:
         content = torch.frombuffer(bytearray(json.dumps(message).encode().ljust(MESSAGE_BYTES)), dtype=torch.uint8)
         self.copy_leaders([content])
         return json.loads(content.numpy().tobytes())
+
+    def any(self, flag: bool) -> bool:
+        """Whether the flag is set on any rank."""
+        self.add_up([total := torch.tensor(int(flag))])
+        return bool(total)
+
+    def _group(self, tensor: Tensor) -> distributed.ProcessGroup | None:
+        return self.gpus if tensor.is_cuda else None
+
+
+def _rendezvous() -> tuple[distributed.Store, int, int]:
+    """Give the store that the ranks share, this process's rank, and the number of ranks."""
+    if RENDEZVOUS not in os.environ:
+        return next(distributed.rendezvous("env://", timeout=GATHERING))
+    store = distributed.FileStore(str(Path(os.environ[RENDEZVOUS], "store")))
+    store.set_timeout(GATHERING)
+    return store, int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 
 
 def _attempt(store: distributed.Store, rank: int, count: int) -> str:
@@ -84,7 +107,10 @@ def _attempt(store: distributed.Store, rank: int, count: int) -> str:
         while not store.check([f"heard/{word}/{other}"]):
             if time.monotonic() > deadline:
                 raise RuntimeError(f"rank {other} has not started")
-            store.set(f"answer/{store.get(f'calling/{other}').decode()}", word)
+            if RENDEZVOUS in os.environ and Path(os.environ[RENDEZVOUS], ENDED).exists():
+                raise RuntimeError("it ended before training began")
+            if store.check([f"calling/{other}"]):
+                store.set(f"answer/{store.get(f'calling/{other}').decode()}", word)
             time.sleep(0.02)
     return word
 

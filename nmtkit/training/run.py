@@ -34,7 +34,7 @@ from nmtkit.training.memory import check_memory, needs_of
 from nmtkit.training.parent import Parent
 from nmtkit.training.ranks import Ranks
 from nmtkit.training.sizing import choose_settings, default_budget
-from nmtkit.training.trainee import Setup, follow
+from nmtkit.training.trainee import Setup
 
 log = logging.getLogger(__name__)
 
@@ -52,16 +52,10 @@ def train(
     on_step: Callable[[Status], None],
     stop: Event,
 ) -> list[Record]:
-    """Train or resume. A time budget runs from `started`, on `time.monotonic`. Setting `stop` saves and interrupts.
-
-    Under torchrun, only rank 0 gets the records.
-    """
+    """Train or resume. A time budget runs from `started`, on `time.monotonic`. Setting `stop` saves and interrupts."""
     check_apart(out, [data_path, *([config.init_from] if config.init_from else [])])
     data = PreparedData.load(data_path)
     with Ranks.joined(hardware.device) as ranks:
-        if ranks.rank:
-            follow(data, hardware, ranks)
-            return []
         for warning in data.warnings:
             log.warning(f"Warning: {warning}")
         if config.budget == Budget():

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from threading import Lock
+from pathlib import Path
+from threading import Event, Lock
 
 import numpy as np
 import torch
@@ -13,14 +14,14 @@ from nmtkit.config import Config
 from nmtkit.corpus.batches import TrainingBatches
 from nmtkit.corpus.prepared import PreparedData
 from nmtkit.errors import NmtkitError
-from nmtkit.hardware import Hardware, Workers
+from nmtkit.hardware import Hardware, Stopped, Workers
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.training.augmentation import Augmenter
 from nmtkit.training.copy_lessons import with_copy_lessons
 from nmtkit.training.learner import Learner
 from nmtkit.training.memory import tokens_that_fit
 from nmtkit.training.objective import Pair
-from nmtkit.training.ranks import Ranks
+from nmtkit.training.ranks import LostContact, Ranks
 from nmtkit.training.sampling import VocabularySampler
 from nmtkit.training.schedule import Rates
 
@@ -74,15 +75,28 @@ class Trainee:
         return self.learner.step(pairs, rates, [*self._seed, number]), sum(len(target) + 1 for _, target in pairs)
 
 
-def follow(data: PreparedData, hardware: Hardware, ranks: Ranks) -> None:
-    """All that a rank other than the leader does. It never touches the model folder."""
-    settings, fingerprint = ranks.announced()
-    if fingerprint != data.fingerprint:
-        raise NmtkitError(f"rank {ranks.rank} has other prepared data than rank 0. Give every host the same folder.")
-    setup, trainee = Setup(Config.model_validate(settings), data, hardware, Workers(hardware), ranks), None
-    while order := ranks.announced():
-        member, step, rates = order
-        if trainee is None or trainee.member != member:
-            trainee = None  # so that two networks are never in memory
-            trainee = Trainee(setup, member)
-        trainee.step(step, Rates(*rates))
+def follow(data_path: Path, hardware: Hardware, stop: Event) -> None:
+    """All that a rank other than the leader does. It needs no settings, and never touches the model folder.
+
+    Setting `stop` asks the leader to save and end the job. To leave in mid-step would leave NCCL's other ranks waiting.
+    """
+    data, trainee, stopping = PreparedData.load(data_path), None, False
+    try:
+        with Ranks.joined(hardware.device) as ranks:
+            settings, fingerprint = ranks.announced()
+            if fingerprint != data.fingerprint:
+                raise NmtkitError(
+                    f"rank {ranks.rank} has other prepared data than rank 0. Give every host the same folder."
+                )
+            setup = Setup(Config.model_validate(settings), data, hardware, Workers(hardware), ranks)
+            while order := ranks.announced():
+                member, step, rates = order
+                if trainee is None or trainee.member != member:
+                    trainee = None  # so that two networks are never in memory
+                    trainee = Trainee(setup, member)
+                trainee.step(step, Rates(*rates))
+                stopping = ranks.any(stop.is_set())
+    except LostContact:
+        if stopping or stop.is_set():  # The leader has saved the state and gone.
+            raise Stopped from None
+        raise
