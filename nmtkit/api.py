@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from os import fspath
 from pathlib import Path
 from threading import Event
@@ -107,6 +108,7 @@ def train(
         return []
 
     from nmtkit.configuring import resolve_config
+    from nmtkit.folders import hidden_sibling
     from nmtkit.training.inheriting import inherited_settings
 
     options = {
@@ -118,8 +120,9 @@ def train(
         "budget.steps": steps,
     }
     overrides = {**(settings or {}), **{key: value for key, value in options.items() if value is not None}}
-    inherited = inherited_settings(Path(init_from), Path(data), keep_network=not preset) if init_from else {}
-    resolved = resolve_config(preset or "default", config, overrides, inherited)
+    runs = [hidden_sibling(Path(out), "next"), *([] if force else [Path(out)])]
+    inherit = partial(inherited_settings, data=Path(data), runs=runs, keep_network=not preset)
+    resolved = resolve_config(preset or "default", config, overrides, inherit)
 
     from nmtkit.hardware import Hardware
     from nmtkit.training import run

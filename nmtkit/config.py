@@ -17,6 +17,7 @@ AUTOMATIC = {
     "training.muon_learning_rate": 0.006,
     "training.weight_decay": 0,
     "training.softmax_sample": 512,
+    "training.dropout_start_epochs": 0,
 }
 
 Layers = Annotated[int, Field(ge=1, le=100)]
@@ -155,6 +156,7 @@ class TrainingConfig(Section):
     final_teacher_forcing: Annotated[float, Field(gt=0, lt=1)] = 0.75
     dropout: Fraction = 0
     dropout_ramp_epochs: NonNegativeFloat = 0
+    dropout_start_epochs: NonNegativeFloat = 0
     validations: PositiveInt | None = None
 
 

@@ -1,7 +1,7 @@
 """Where a run's settings come from: a preset, then a YAML file, then single overrides."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +33,17 @@ def resolve_config(
     preset: str = "default",
     file: FilePath | None = None,
     overrides: Sequence[str] | Mapping[str, Any] = (),
-    inherited: Mapping[str, Any] | None = None,
+    inherit: Callable[[str], Mapping[str, Any]] = lambda _: {},
 ) -> Config:
-    """Apply a preset, a parent's settings, a file and overrides, in that order. A budget replaces the one before."""
-    settings = _read_settings(preset_path(preset)) | dict(inherited or {})
-    last = dict(overrides) if isinstance(overrides, Mapping) else parse_overrides(overrides)
-    for layer in _read_settings(file) if file else {}, _known(last, ""):
+    """Apply a preset, a parent's settings, a file and overrides, in that order. A budget replaces the one before.
+
+    `inherit` gives the settings of the parent that `init_from` names.
+    """
+    settings, from_file = _read_settings(preset_path(preset)), _read_settings(file) if file else {}
+    last = _known(dict(overrides) if isinstance(overrides, Mapping) else parse_overrides(overrides), "")
+    if isinstance(parent := (from_file | last).get("init_from"), str):
+        settings |= inherit(parent)
+    for layer in from_file, last:
         if any(key.startswith("budget.") for key in layer):
             settings = {key: value for key, value in settings.items() if not key.startswith("budget.")}
         settings |= layer

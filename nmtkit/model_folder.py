@@ -1,6 +1,7 @@
 """The model folder, but for its tensors. Reading it needs no torch."""
 
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,17 +10,16 @@ from safetensors import SafetensorError, safe_open
 from nmtkit.config import Config
 from nmtkit.configuring import read_config
 from nmtkit.errors import NmtkitError
-from nmtkit.folders import FolderKind, reading
+from nmtkit.folders import MANIFEST, FolderKind, reading
 from nmtkit.record import Record
 from nmtkit.text.codec import CODEC_FILES, Codec
 
 CONFIG = "config.yaml"
 DATA_FINGERPRINT = "data.sha256"
 STATE = "state"
-_FIXED_NAMES = *CODEC_FILES, CONFIG, DATA_FINGERPRINT, STATE
-MODEL = FolderKind(
-    "model", "train", (*map(re.escape, _FIXED_NAMES), rf"({STATE}/)?member-\d+\.(safetensors|json)(\.part)?")
-)
+PARENT = f"{STATE}/parent"  # while a fine-tuning run is unfinished, a copy of the model that it starts from
+_FILES = *map(re.escape, (*CODEC_FILES, CONFIG, DATA_FINGERPRINT, MANIFEST)), r"member-\d+\.(safetensors|json)(\.part)?"
+MODEL = FolderKind("model", "train", (STATE, PARENT, f"({PARENT}/)?({'|'.join(_FILES)})", f"{STATE}/{_FILES[-1]}"))
 
 
 @dataclass(frozen=True)
@@ -66,3 +66,10 @@ class ModelFolder:
         if not reached:
             raise NmtkitError(f"{self.path} has no weights yet. Let `nmtkit train` go on, or run it again to resume.")
         return reached
+
+    def copy_to(self, folder: Path) -> None:
+        """Copy the model, without its training state or any files of the user's."""
+        folder.mkdir(parents=True)
+        for path in self.path.iterdir():
+            if re.fullmatch("|".join(_FILES), path.name) and path.suffix != ".part":
+                shutil.copyfile(path, folder / path.name)

@@ -13,7 +13,7 @@ Example:
   nmtkit preprocess --train train.en train.fr --valid val.en val.fr
   nmtkit preprocess --train-bitext memory.tmx --langs en fr
 """
-FREE_WITH_LIKE = {"like", "langs", "max_length", "max_ratio", "keep_duplicates", "seed"}
+FREE_WITH_LIKE = {"like", "langs", "max_length", "max_ratio", "keep_duplicates", "seed", "reverse_target"}
 
 
 @click.command(epilog=EXAMPLE)

@@ -57,7 +57,11 @@ def preprocess(
     """With `like`, its codes, vocabularies and settings are used, and the recipe says only which pairs to keep."""
     arrays = [each.arrays for each in train if each.arrays is not None]
     if like:
-        settings = replace(like.settings, max_length=recipe.max_length or like.settings.max_length)
+        settings = replace(
+            like.settings,
+            max_length=recipe.max_length or like.settings.max_length,
+            reverse_target=recipe.reverse_target or like.settings.reverse_target,
+        )
     else:
         source_language, target_language = _languages(train, recipe)
         settings = recipe.settings(source_language, target_language, arrays[0].width if arrays else None)

@@ -172,13 +172,13 @@ class Codec:
         """From reading order, or back to it."""
         return target_ids[::-1] if self.settings.reverse_target else target_ids
 
-    def difference(self, other: "Codec") -> str | None:
+    def difference(self, other: "Codec", *ignored_settings: str) -> str | None:
         """What makes the two read or write text differently, if anything does."""
         for name in "source", "target":
             if getattr(self, name).vocabulary.tokens != getattr(other, name).vocabulary.tokens:
                 return f"{name} vocabularies"
         for name, value in asdict(self.settings).items():
-            if value != getattr(other.settings, name) and name not in _HABITS:
+            if value != getattr(other.settings, name) and name not in (*_HABITS, *ignored_settings):
                 return f"{name} settings"
         if self.bpe and other.bpe and self.bpe.merges != other.bpe.merges:
             return "BPE codes"

@@ -5,7 +5,6 @@ from pathlib import Path
 from torch import Tensor
 
 from nmtkit.checkpoint import empty_network, load_member
-from nmtkit.config import Config
 from nmtkit.errors import NmtkitError
 from nmtkit.model_folder import ModelFolder
 from nmtkit.models.seq2seq import Seq2Seq
@@ -15,18 +14,30 @@ from nmtkit.training.inheriting import gives_only_its_encoder
 
 
 class Parent:
-    def __init__(self, config: Config, codec: Codec, network: Seq2Seq) -> None:
-        """Refuse a parent whose weights would not mean the same in `network`, which may be on the meta device."""
-        self.folder = folder = ModelFolder.open(Path(config.init_from or ""))
+    def __init__(self, path: Path, codec: Codec) -> None:
+        """Refuse a parent whose token ids would not mean the same as those of `codec`."""
+        self.folder = folder = ModelFolder.open(path)
         self.members = folder.reached_members()
         self.codec, self.only_encoder = codec, gives_only_its_encoder(folder.codec, codec)
         reading = [(each.settings.reverse_source, each.settings.source_features) for each in (folder.codec, codec)]
         other_order = "reverse_source settings" if reading[0] != reading[1] else None
-        if difference := other_order if self.only_encoder else folder.codec.difference(codec):
+        # A left-to-right model is a good start for a right-to-left one.
+        if difference := other_order if self.only_encoder else folder.codec.difference(codec, "reverse_target"):
             raise NmtkitError(
                 f"the data was prepared with other {difference} than {folder.path} has. "
                 f"Prepare it again with `nmtkit preprocess --like {folder.path}`."
             )
+
+    @property
+    def epochs(self) -> float:
+        """The passes over their data that the parent and its own parents have made."""
+        record = self.folder.record(self.members[0])
+        own = record.validations[-1].epoch if record and record.validations else 0
+        return round(self.folder.config.training.dropout_start_epochs + own, 2)
+
+    def check_fits(self, network: Seq2Seq) -> None:
+        """`network` may be on the meta device."""
+        folder = self.folder
         theirs, ours = (
             {name: weight.shape for name, weight in self._taken(each.state_dict()).items()}
             for each in (empty_network(folder), network)

@@ -1,7 +1,9 @@
 """A training run: make or reopen the model folder, then train its members one after another on all the workers."""
 
+import filecmp
 import logging
 import math
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -26,7 +28,7 @@ from nmtkit.folders import (
     write_lines,
 )
 from nmtkit.hardware import Hardware, Workers
-from nmtkit.model_folder import CONFIG, DATA_FINGERPRINT, MODEL, ModelFolder
+from nmtkit.model_folder import CONFIG, DATA_FINGERPRINT, MODEL, PARENT, ModelFolder
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.record import Record
 from nmtkit.training.member import MemberTraining, Run, Status
@@ -105,24 +107,41 @@ def _own_folder(out: Path, setup: Setup, force: bool) -> Iterator[tuple[ModelFol
             stored = ModelFolder.open(path)
             _check_same_run(stored, config, data)
             config = stored.config
-            parent = _check_feasible(path, replace(setup, config=config), new=False)
+            _check_feasible(path, replace(setup, config=config), new=False)
         else:
-            vocabulary = data.codec.sizes[1]
-            config = config.with_choices(
-                choose_settings(config, data.target, vocabulary, setup.hardware, setup.ranks.count)
-            )
-            parent = _check_feasible(path, replace(setup, config=config), new=True)
-            with MODEL.create(path, force=path == successor) as draft:
-                data.codec.save(draft)
-                write_atomically(draft / CONFIG, config.to_yaml().encode())
-                write_lines(draft / DATA_FINGERPRINT, [data.fingerprint])
+            config = _create_run(path, setup, force=path == successor)
         if path == successor or not existing:
             locks.enter_context(locked(path, in_use))
         if path == successor:
             log.info(f"{out} stays as it is until this run, in {successor}, has finished")
-        yield ModelFolder(path, config, data.codec), parent
+        folder = ModelFolder(path, config, data.codec)
+        yield folder, _parent_of(folder)
+        shutil.rmtree(path / PARENT, ignore_errors=True)
     if path == successor:  # only now, since Windows cannot rename a folder whose lock is open
         MODEL.replace(out, successor)
+
+
+def _create_run(path: Path, setup: Setup, force: bool) -> Config:
+    """Choose the settings that are `auto`, and write a folder with all that the run needs to resume."""
+    config, data = setup.config, setup.data
+    parent = Parent(Path(config.init_from), data.codec) if config.init_from else None
+    choices = choose_settings(config, data.target, data.codec.sizes[1], setup.hardware, setup.ranks.count)
+    config = config.with_choices(choices | {"training.dropout_start_epochs": parent.epochs if parent else 0})
+    _check_feasible(path, replace(setup, config=config), new=True, parent=parent)
+    with MODEL.create(path, force) as draft:
+        data.codec.save(draft)
+        write_atomically(draft / CONFIG, config.to_yaml().encode())
+        write_lines(draft / DATA_FINGERPRINT, [data.fingerprint])
+        if parent:
+            parent.folder.copy_to(draft / PARENT)
+    return config
+
+
+def _parent_of(run: ModelFolder) -> Parent | None:
+    """The parent, if a member has yet to start from it. A run of format 2 has no copy, and reads the original."""
+    if not run.config.init_from or all(map(run.record, run.members)):
+        return None
+    return Parent(run.path / PARENT if (run.path / PARENT).exists() else Path(run.config.init_from), run.codec)
 
 
 def _holds_run(path: Path, config: Config, data: PreparedData) -> bool:
@@ -133,16 +152,18 @@ def _holds_run(path: Path, config: Config, data: PreparedData) -> bool:
     return True
 
 
-def _check_feasible(out: Path, setup: Setup, new: bool) -> Parent | None:
+def _check_feasible(out: Path, setup: Setup, new: bool, parent: Parent | None = None) -> None:
     """Find now whatever would end the run later."""
     config, codec = setup.config, setup.data.codec
     with torch.device("meta"):
         network = Seq2Seq.for_codec(config.model, codec)
     needs = needs_of(network, config, setup.hardware, setup.workers.count)
     check_memory(needs, setup.hardware, setup.workers.count)
+    if parent:
+        parent.check_fits(network)
+    members = config.ensemble + (len(parent.members) if parent else 0)
     # A file is replaced only when its successor is whole, so for a moment there are two.
-    check_space(out, config.ensemble * needs.weights + 2 * needs.state if new else needs.state)
-    return Parent(config, codec, network) if config.init_from else None
+    check_space(out, members * needs.weights + 2 * needs.state if new else needs.state)
 
 
 def _check_same_run(folder: ModelFolder, config: Config, data: PreparedData) -> None:
@@ -152,8 +173,15 @@ def _check_same_run(folder: ModelFolder, config: Config, data: PreparedData) -> 
             raise NmtkitError(f"{folder.path} holds a run on other data. {remedy}")
     stored = folder.config.flat()
     wanted = config.with_choices(stored).flat()  # what is `auto` stays as it was chosen, maybe on another machine
+    if config.init_from and _is_copy(folder.path / PARENT, Path(config.init_from)):  # It has only moved.
+        wanted["init_from"] = stored["init_from"]
     # A setting that the stored run's release did not have is as that release worked.
     known = [key for key in wanted if key in folder.config.given]
     if changes := [f"{key} was {stored[key]}, now {wanted[key]}" for key in known if stored[key] != wanted[key]]:
         longer = f" To train it further, add --init-from {folder.path} --out NEW." * changes[0].startswith("budget")
         raise NmtkitError(f"{folder.path} holds a run with other settings ({'; '.join(changes[:3])}). {remedy}{longer}")
+
+
+def _is_copy(copy: Path, model: Path) -> bool:
+    weights = [path.name for path in copy.glob("*.safetensors")]
+    return bool(weights) and filecmp.cmpfiles(copy, model, weights, shallow=False)[0] == weights

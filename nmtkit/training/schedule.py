@@ -22,6 +22,7 @@ def rate_factor(config: TrainingConfig, step: int, progress: float) -> float:
 
 def dropout_rate(config: TrainingConfig, epochs_done: float) -> float:
     """Dropout may come in gradually: it slows learning, and text seen only once or twice cannot be overfitted."""
+    epochs_done += config.dropout_start_epochs
     return config.dropout * (min(1.0, epochs_done / config.dropout_ramp_epochs) if config.dropout_ramp_epochs else 1)
 
 
