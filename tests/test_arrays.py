@@ -6,6 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 import soundfile
+import torch
 from conftest import DATA, EXACT, as_text, in_the_checkouts_venv, lines_of, refusal, run, train_here, write
 from media import draw_pictures, play_tones, tones
 from PIL import Image
@@ -117,6 +118,23 @@ def test_a_picture_is_seen_as_a_viewer_shows_it_and_computed_once(tiny_cnn, tmp_
     assert (found.shape, len(opened)) == ((210, 32), 7)
     np.testing.assert_allclose(found, found[[0, 0, 2, 2, 2, 5, 5] * 30], atol=1e-6)
     assert np.abs(found[0] - found[2]).max() > 1e-4
+
+
+def test_a_vit_gives_what_its_classifier_reads_and_missing_weights_are_refused(tmp_path):
+    from transformers import AutoImageProcessor, ViTConfig, ViTForImageClassification
+
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2, "image_size": 32}
+    network, folder = ViTForImageClassification(ViTConfig(num_hidden_layers=1, **sizes)).eval(), tmp_path / "vit"
+    network.save_pretrained(folder)
+    write(folder / "preprocessor_config.json", ['{"image_processor_type": "ViTImageProcessor", "size": 32}'])
+    names = as_text(draw_pictures(tmp_path, 1))
+    command = "features", "--network", folder, "--out", "v.npy", "--force", "--precision", "fp32"
+    run(*command, stdin=names, cwd=tmp_path)
+    pixels = AutoImageProcessor.from_pretrained(folder)(Image.open(tmp_path / "0.png"), return_tensors="pt")
+    logits = network.classifier(torch.from_numpy(np.load(tmp_path / "v.npy")))
+    torch.testing.assert_close(logits, network(**pixels).logits, atol=1e-4, rtol=0)
+    ViTConfig(num_hidden_layers=2, **sizes).save_pretrained(folder)
+    assert "lacks weights, such as" in refusal(*command, stdin=names, cwd=tmp_path)
 
 
 def test_an_unreadable_file_is_named_and_nothing_is_written(tiny_cnn, tmp_path):

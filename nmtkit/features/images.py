@@ -27,11 +27,16 @@ class ImageEncoder:
         transformers.logging.disable_progress_bar()
         try:
             self.processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-            network = transformers.AutoModel.from_pretrained(name, trust_remote_code=False, use_safetensors=True)
+            network, report = transformers.AutoModel.from_pretrained(
+                name, trust_remote_code=False, use_safetensors=True, output_loading_info=True
+            )
         except (OSError, ValueError) as error:
             reason = str(error).strip().partition("\n")[0]
             raise NmtkitError(f"cannot load the network {name} ({reason}). Give --network a local folder.") from None
-        self.hardware = hardware
+        # transformers fills missing weights with random numbers. A ViT classifier has no pooler, and needs none.
+        if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+            raise NmtkitError(f"the network {name} lacks weights, such as {missing[0]}. Choose another --network.")
+        self.name, self.hardware, self.has_pooler = name, hardware, not report["missing_keys"]
         self.network = network.eval().to(hardware.device, hardware.dtype, memory_format=torch.channels_last)
 
     @torch.inference_mode()
@@ -39,7 +44,12 @@ class ImageEncoder:
         """[pictures, F]."""
         pixels = self.processor([open_picture(each) for each in batch], return_tensors="pt").pixel_values
         pixels = pixels.to(self.hardware.device, self.hardware.dtype, memory_format=torch.channels_last)
-        return self.network(pixels).pooler_output.flatten(1).float().cpu().numpy()
+        outputs = self.network(pixels)
+        if outputs.get("pooler_output") is None:
+            raise NmtkitError(f"the network {self.name} gives no vector for a whole picture. Choose another --network.")
+        # Without a pooler, the vector is the class token's state, which is what the classifier reads.
+        vectors = outputs.pooler_output if self.has_pooler else outputs.last_hidden_state[:, 0]
+        return vectors.flatten(1).float().cpu().numpy()
 
 
 def open_picture(listed: Listed) -> Image.Image:
