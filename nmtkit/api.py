@@ -1,7 +1,6 @@
 """The Python API's functions. None prints or exits; each imports what it needs when it is called."""
 
-from __future__ import annotations
-
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,14 +8,28 @@ from functools import partial
 from os import fspath
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from nmtkit.errors import NmtkitError, is_out_of_memory
+from nmtkit.errors import NmtkitError, UsageError, is_out_of_memory
 from nmtkit.host import is_follower
+from nmtkit.options import (
+    Checks,
+    Device,
+    Encoding,
+    FilePath,
+    Files,
+    FloatPrecision,
+    Language,
+    Option,
+    Precision,
+    PreprocessOptions,
+    Threads,
+    check_value,
+    checked,
+)
 
 if TYPE_CHECKING:
     from nmtkit.corpus.preprocess import Report
-    from nmtkit.files import FilePath, Files
     from nmtkit.metrics import Result
     from nmtkit.record import Record
     from nmtkit.training.member import Status
@@ -40,32 +53,32 @@ def our_errors() -> Iterator[None]:
 
 
 @our_errors()
+@checked
 def prepare(
     *train: Files,
     valid: Files | None = None,
-    out: FilePath = "prepared",
+    columns: Annotated[
+        tuple[str | int, str | int] | None, Option("A bitext's source and target: names, or numbers from 1.", "A B")
+    ] = None,
+    out: Annotated[FilePath, Option("Folder to write.", "DIR")] = "prepared",
+    force: Annotated[bool, Option("Replace an existing prepared folder.")] = False,
+    threads: Threads = None,
+    encoding: Encoding = "utf-8",
     monolingual: bool = False,
-    columns: tuple[str, str] | None = None,
-    encoding: str = "utf-8",
-    threads: int | None = None,
-    force: bool = False,
     progress: Callable[[str, int, int | None], None] = lambda *_: None,
-    **recipe: Any,
-) -> Report:
-    """`nmtkit preprocess`. Each of `train` is a bitext's path, or a tuple of two paths. `recipe` takes its other
+    **options: Any,
+) -> "Report":
+    """`nmtkit preprocess`. Each of `train` is a bitext's path, or a tuple of two paths. `options` takes its other
     options, such as `langs=("en", "fr")`, `bpe_merges=8000` or `like="model"`. With `monolingual`, a path is that of
     `--train-text`."""
     from nmtkit import preparing
-    from nmtkit.corpus.recipe import Recipe
 
-    if not train:
-        raise NmtkitError("there is no training text. Give a bitext's path, or a tuple of two paths.")
     return preparing.prepare(
         train,
         valid,
         Path(out),
-        Recipe.of(recipe),
-        columns or (),
+        PreprocessOptions.from_keywords(**options),
+        [str(column) for column in columns or ()],
         encoding,
         threads,
         monolingual=monolingual,
@@ -75,27 +88,28 @@ def prepare(
 
 
 @our_errors()
+@checked
 def train(
-    data: FilePath = "prepared",
-    out: FilePath = "model",
+    data: Annotated[FilePath, Option("What `nmtkit preprocess` wrote.", "DIR")] = "prepared",
+    out: Annotated[FilePath, Option("Folder to write, or to resume.", "DIR")] = "model",
     *,
-    preset: str | None = None,
-    config: FilePath | None = None,
+    preset: Annotated[str | None, Option("`nmtkit presets` lists them.  [default: default]", "NAME")] = None,
+    config: Annotated[FilePath | None, Option("Settings applied over the preset.", "FILE.yaml")] = None,
     settings: Mapping[str, Any] | None = None,
-    init_from: FilePath | None = None,
-    ensemble: int | None = None,
+    init_from: Annotated[FilePath | None, Option("Start from this model's network and weights.", "DIR")] = None,
+    ensemble: Annotated[int | None, Option("Members, which differ in seed.  [default: 1]", least=1)] = None,
     seconds: float | None = None,
-    epochs: float | None = None,
-    steps: int | None = None,
-    seed: int | None = None,
-    force: bool = False,
-    device: str = "auto",
-    threads: int | None = None,
-    precision: str = "auto",
-    on_step: Callable[[Status], None] = lambda _: None,
+    epochs: Annotated[float | None, Option("Passes over the data, for each member.", above=0)] = None,
+    steps: Annotated[int | None, Option("Updates, for each member.", least=1)] = None,
+    seed: Annotated[int | None, Option("For weights, batch order and dropout.  [default: 1]", least=0)] = None,
+    force: Annotated[bool, Option("Replace an existing model, once the new one has finished.")] = False,
+    device: Device = "auto",
+    threads: Threads = None,
+    precision: FloatPrecision = "auto",
+    on_step: Callable[["Status"], None] = lambda _: None,
     stop: Event | None = None,
     started: float | None = None,
-) -> list[Record]:
+) -> "list[Record]":
     """`nmtkit train`, giving each member's record. `settings` are those of `--set`. Setting `stop` from another thread
     saves the state and raises KeyboardInterrupt; the same call resumes. `seconds` run from now, or from `started`
     on `time.monotonic`. Under torchrun, only rank 0 gets the records."""
@@ -134,51 +148,69 @@ def train(
 
 
 @our_errors()
+@checked
 def load(
-    folder: FilePath, *more_folders: FilePath, device: str = "auto", threads: int | None = None, precision: str = "auto"
-) -> Translator:
+    folder: FilePath,
+    *more_folders: FilePath,
+    device: Device = "auto",
+    threads: Threads = None,
+    precision: Precision = "auto",
+) -> "Translator":
     """Open a model folder, or several as one ensemble. `threads` defaults to every core that the process may use."""
     from nmtkit.translator import Translator
 
     return Translator.from_folders([folder, *more_folders], device, threads, precision)
 
 
+@checked
 def score(
     hypotheses: Sequence[str],
     *references: Sequence[str],
-    metric: Literal["bleu", "chrf", "ter", "wer", "rouge"] = "bleu",
-    lang: str | None = None,
-    lowercase: bool = False,
-    tokenized: bool = False,
-    as_is: bool = False,
-) -> Result:
+    metric: Annotated[Literal["bleu", "chrf", "ter", "wer", "rouge"], Option()] = "bleu",
+    lang: Language = None,
+    lowercase: Annotated[bool, Option("Ignore case.")] = False,
+    tokenized: Annotated[bool, Option("Both sides are tokenised: BLEU as by Moses' multi-bleu.perl.")] = False,
+    as_is: Annotated[bool, Option("Do not compose accents by Unicode's NFC, as sacreBLEU does not.")] = False,
+) -> "Result":
     """`nmtkit score`. Each reference is a whole translation, with a line for each hypothesis."""
     from nmtkit.metrics import Measure
 
-    if not references or any(isinstance(text, str) for text in (hypotheses, *references)):
-        raise NmtkitError("expected a list of hypotheses, then one or more lists of references.")
+    if not references:
+        raise UsageError("expected a list of hypotheses, then one or more lists of references.")
     return Measure(metric, lang, lowercase, tokenized, as_is).corpus(hypotheses, references)
 
 
+def _feature_name(name: str) -> str:
+    if not re.fullmatch(r"[^\W_]+", name):
+        raise ValueError("it takes letters and digits. With an underscore, Moses takes a feature as sparse")
+    return name
+
+
 @our_errors()
+@checked
 def rescore(
-    translator: Translator,
+    translator: "Translator",
     nbest: FilePath,
     source: FilePath,
     out: FilePath,
     *,
-    name: str | None = None,
-    swap: bool = False,
-    as_is: bool = False,
-    checks: bool = True,
+    name: Annotated[
+        str | None,
+        Option("The new feature's label.  [default: NMT0, or the next number that is free]", parse=_feature_name),
+    ] = None,
+    swap: Annotated[bool, Option("Score the source given the hypothesis, by a model of the other direction.")] = False,
+    as_is: Annotated[bool, Option("Do not rewrite text in the style of the model's training text.")] = False,
+    checks: Checks = True,
     force: bool = False,
-    encoding: str = "utf-8",
+    encoding: Encoding = "utf-8",
 ) -> None:
     """`nmtkit rescore`: write the list `nbest` to `out`, with the model's log-probability in each row."""
     from nmtkit.files import TextFile
     from nmtkit.folders import as_bytes, check_apart, check_new, writing
     from nmtkit.nbest.rescoring import Scorer, open_sources, rescore_list
+    from nmtkit.translator import Translator
 
+    check_value("translator", translator, Translator)
     check_apart(Path(out), [nbest, source])
     check_new(Path(out), force)
     sources = open_sources(source, encoding, translator.codec)
@@ -188,8 +220,14 @@ def rescore(
             file.write(as_bytes(rows))
 
 
+@our_errors()
+@checked
 def rerank(
-    nbest: FilePath, weights: FilePath | None = None, *, checks: bool = True, encoding: str = "utf-8"
+    nbest: FilePath,
+    weights: Annotated[FilePath | None, Option("What `nmtkit tune` printed, or a moses.ini.", "FILE")] = None,
+    *,
+    checks: Checks = True,
+    encoding: Encoding = "utf-8",
 ) -> list[str]:
     """`nmtkit rerank`: each sentence's best hypothesis."""
     from nmtkit.files import TextFile

@@ -1,4 +1,3 @@
-import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,10 @@ class NmtkitError(Exception):
     """A fault that the user can mend. The message names the place, the cause and the remedy."""
 
 
+class UsageError(NmtkitError):
+    """A wrong option or combination of options. A command then exits with status 2."""
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """torch raises a RuntimeError, in the words of whichever library or system ran out."""
     return isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
@@ -25,12 +28,6 @@ def check_known(given: Iterable[str], known: Sequence[str], what: str, place: st
         if name not in known:
             nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
             raise NmtkitError(f"{place}unknown {what} {name[:80]!r}. The nearest is {nearest!r}.")
-
-
-def check_range(name: str, value: float | None, least: float, most: float = math.inf) -> None:
-    if value is not None and not least <= value <= most:
-        allowed = f"{least} or more" if most == math.inf else f"from {least} to {most}"
-        raise NmtkitError(f"{name} must be {allowed}, not {value}.")
 
 
 @contextmanager

@@ -12,15 +12,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, zip_longest
-from os import PathLike
 
 import webencodings
 from xopen import xopen
 
 from nmtkit.errors import NmtkitError
-
-FilePath = str | PathLike[str]
-Files = FilePath | tuple[FilePath, FilePath]  # parallel text: both sides in one file, or a file for each
+from nmtkit.options import FilePath
 
 STANDARD_INPUT = "-"
 BLOCK_BYTES = 1 << 16

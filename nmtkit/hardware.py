@@ -19,7 +19,6 @@ from nmtkit.host import local_ranks, usable_cores, usable_memory
 
 log = logging.getLogger(__name__)
 
-PRECISIONS = "auto", "fp32", "bf16", "int8"
 MAX_WORKERS = 8  # workers share Python's lock between kernels, so further cores go to each worker's kernels
 
 Job = TypeVar("Job")
@@ -35,10 +34,6 @@ class Hardware:
 
     @classmethod
     def choose(cls, device: str = "auto", threads: int | None = None, precision: str = "auto") -> "Hardware":
-        if precision not in PRECISIONS:
-            raise NmtkitError(f"unknown precision {precision!r}. Choose from {', '.join(PRECISIONS)}.")
-        if threads is not None and threads < 1:
-            raise NmtkitError(f"threads must be 1 or more, not {threads}.")
         chosen = _device(device)
         if precision == "int8" and not _has_int8(chosen):
             raise NmtkitError("int8 needs an x86 CPU with AVX2, and --device cpu. Use --precision auto.")

@@ -17,7 +17,6 @@ from nmtkit.text.scripts import UNSPACED_LANGUAGES, unspaced_language
 from nmtkit.text.style import with_ascii_spaces
 from nmtkit.word_metrics import Rouge, Wer
 
-METRICS = "bleu", "chrf", "ter", "wer", "rouge"
 BLOCK_LINES = 1000  # whose references' n-grams are held at once
 SAMPLES, SEED = 1000, 12345  # of the bootstrap, as in sacreBLEU
 
@@ -98,8 +97,6 @@ class Measure:
     def _scorer(self, references: Sequence[Text], by_sentence: bool = False) -> Metric:
         language = base_language(self.lang) if self.lang else unspaced_language(references[0])
         unspaced = language in UNSPACED_LANGUAGES and not self.tokenized
-        if self.metric not in METRICS:
-            raise NmtkitError(f"unknown metric {self.metric!r}. Choose from {', '.join(METRICS)}.")
         if self.metric == "chrf":
             return CHRF(lowercase=self.lowercase)
         if self.metric == "ter":  # always ignores case

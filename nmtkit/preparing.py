@@ -3,15 +3,13 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 
 from nmtkit.corpus.prepared import PREPARED
 from nmtkit.corpus.preprocess import Report, preprocess
-from nmtkit.corpus.recipe import Recipe
 from nmtkit.corpus.spool import Progress
-from nmtkit.errors import NmtkitError
-from nmtkit.files import Files, TextFile
+from nmtkit.errors import NmtkitError, UsageError
+from nmtkit.files import TextFile
 from nmtkit.folders import check_apart, kind_of
 from nmtkit.formats.arrays import ArrayFile, is_array_file
 from nmtkit.formats.bitext import Bitext, arrays_and_text, one_file, two_files
@@ -19,6 +17,7 @@ from nmtkit.formats.languages import base_language, language_of
 from nmtkit.formats.monotext import monotext
 from nmtkit.host import usable_cores
 from nmtkit.model_folder import MODEL
+from nmtkit.options import Files, PreprocessOptions
 from nmtkit.text.codec import Codec
 
 log = logging.getLogger(__name__)
@@ -28,7 +27,7 @@ def prepare(
     train: Sequence[Files],
     valid: Files | None,
     out: Path,
-    recipe: Recipe,
+    options: PreprocessOptions,
     columns: Sequence[str],
     encoding: str,
     threads: int | None,
@@ -39,20 +38,24 @@ def prepare(
 ) -> Report:
     """With `monolingual`, each file is one text, whose lines are their own targets or follow their context."""
     given = [*train, *([valid] if valid else [])]
-    if not all(isinstance(files, str | PathLike) or (isinstance(files, tuple) and len(files) == 2) for files in given):
-        raise NmtkitError("parallel text is one path, or a tuple of two: (source, target).")
+    if not train:
+        raise UsageError("Give the training text, with --train, --train-bitext or --train-text.")
+    if monolingual and any(isinstance(files, tuple) for files in given):
+        raise UsageError("--train-text goes with --valid-text, and with no parallel text.")
+    if columns and (monolingual or all(isinstance(files, tuple) for files in given)):
+        raise UsageError("--columns is for --train-bitext and --valid-bitext.")
     paths = [path for files in given for path in (files if isinstance(files, tuple) else [files])]
-    check_apart(out, [*paths, *([recipe.like] if recipe.like else [])])
+    check_apart(out, [*paths, *([options.like] if options.like else [])])
     PREPARED.check_vacant(out, force)
-    like = _codec_of(Path(recipe.like)) if recipe.like else None
+    like = _codec_of(Path(options.like)) if options.like else None
     if like and like.settings.task == "rebuild" and not monolingual:
-        log.info(f"{recipe.like} is an autoencoder, which knows no target language: only its way of reading is kept")
+        log.info(f"{options.like} is an autoencoder, which knows no target language: only its way of reading is kept")
         reading = {name: getattr(like.settings, name) for name in ("reverse_source", "tokenized", "lowercase")}
-        like, recipe = None, replace(recipe, **reading)
-    context = like.settings.context if like else recipe.context
+        like, options = None, replace(options, **reading)
+    context = like.settings.context if like else options.context
     if context and not monolingual and not like:
         raise NmtkitError("a context is of the lines before each line of one text. Give that with --train-text.")
-    languages = like.settings.languages if like else list(recipe.langs or ())
+    languages = like.settings.languages if like else list(options.langs or ())
 
     opened: list[Bitext] = []
     for files in given:
@@ -68,11 +71,11 @@ def prepare(
         opened.append(bitext)
     _check_alike(opened, like)
     if opened[0].arrays is not None or context:
-        recipe = replace(recipe, task="generate")
-    elif monolingual:
-        recipe = replace(recipe, task="rebuild")
+        task = "generate"
+    else:
+        task = "rebuild" if monolingual else options.task or "translate"
     validation, cores = opened.pop() if valid else None, threads or usable_cores()
-    return preprocess(opened, validation, out, recipe, like, force=force, cores=cores, progress=progress)
+    return preprocess(opened, validation, out, options, like, task=task, force=force, cores=cores, progress=progress)
 
 
 def _open(files: Files, columns: Sequence[str], languages: Sequence[str], encoding: str) -> Bitext:

@@ -6,36 +6,28 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from os import PathLike
 from pathlib import Path
-from typing import Unpack, cast
+from typing import Annotated, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nmtkit.checkpoint import load_member
-from nmtkit.decoding.options import Options, SearchKeywords
 from nmtkit.decoding.translations import Translation
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.arrays import as_frames
 from nmtkit.hardware import Hardware, Workers
 from nmtkit.inference.answers import Answer, Job, Line, answer
 from nmtkit.inference.details import Details, explain
-from nmtkit.inference.engine import Engine, Source
+from nmtkit.inference.engine import Engine, Item, Source
 from nmtkit.inference.scoring import score_pairs
 from nmtkit.inference.vectors import sentence_vectors
 from nmtkit.model_folder import ModelFolder
+from nmtkit.options import NbestSize, Option, SearchOptions, check_value, checked
 from nmtkit.precision import for_inference
 from nmtkit.text.glossary import Glossary
 from nmtkit.text.pipeline import TextPipeline
 
 log = logging.getLogger(__name__)
-
-
-class Keywords(SearchKeywords, total=False):
-    prefixes: Iterable[str] | None  # the start of each line's translation
-    terms: Mapping[str, str] | Glossary | None  # source terms, and the target terms that must then appear
-    protect: Iterable[str | re.Pattern[str]] | None  # what these regular expressions match comes through unchanged
-    split: bool  # whether a line is cut into sentences
-    first_line: int  # the number of the first of these lines in their file, on which samples depend
 
 
 class Translator:
@@ -75,20 +67,27 @@ class Translator:
         """Another process opens the folders again, since threads and packed weights cannot be pickled."""
         return self.from_folders, self._origin
 
-    def translate(self, lines: Iterable[Source], **options: Unpack[Keywords]) -> list[str]:
-        """The best translation of each line. The options are those of `nmtkit translate`."""
+    def translate(self, lines: Iterable[Source], **options: Any) -> list[str]:
+        """The best translation of each line. The options are those of `nmtkit translate`, and:
+
+        prefixes: the start of each line's translation.
+        terms: source terms, and the target terms that replace them.
+        protect: regular expressions, whose matches come through unchanged.
+        first_line: the number of the first of these lines in their file, on which samples depend.
+        """
         return [translations[0].text for translations in self.nbest(lines, 1, **options)]
 
-    def nbest(self, lines: Iterable[Source], n: int, **options: Unpack[Keywords]) -> list[list[Translation]]:
+    def nbest(self, lines: Iterable[Source], n: int, **options: Any) -> list[list[Translation]]:
         """The `n` best distinct translations of each line, best first, or `n` samples. A blank line has one."""
-        return [each.translations for each in self._answers(self._job(lines, options), n)]
+        n = check_value("n", n, NbestSize) or 1
+        return [each.translations for each in self._answers(self._job(lines, **options), n)]
 
-    def details(self, lines: Iterable[Source], n: int | None = None, **options: Unpack[Keywords]) -> list[Details]:
+    def details(self, lines: Iterable[Source], n: int | None = None, **options: Any) -> list[Details]:
         """Each line's translation with its token scores, attention and alternatives: the rest of an `n`-best list.
 
         With no `n`, the translation is that of `translate`, and a second search finds alternatives to fill the beam.
         """
-        job = self._job(lines, options)
+        job, n = self._job(lines, **options), check_value("n", n, NbestSize)
         answers, search = self._answers(job, n or 1), job.options
         if n is None and not search.sample and search.beam > 1:
             for (_, best, _), (_, others, _) in zip(answers, answer(self.engine, job, search.beam), strict=True):
@@ -112,17 +111,24 @@ class Translator:
                 "this model has no attention over source words, so it aligns none. Use the default preset."
             )
 
-    def _job(self, lines: Iterable[Source], keywords: Keywords) -> Job:
-        sources, prefixes, terms = self._sources(lines), keywords.pop("prefixes", None), keywords.pop("terms", None)
+    @checked
+    def _job(
+        self,
+        lines: Any,
+        prefixes: Any = None,
+        terms: Mapping[str, str] | Glossary | None = None,
+        protect: Any = None,
+        first_line: Annotated[int, Option(least=0)] = 0,
+        **options: Any,
+    ) -> Job:
+        sources = self._sources(lines)
         prefixes = [""] * len(sources) if prefixes is None else _listed(prefixes)
         if len(prefixes) != len(sources):
             raise NmtkitError(f"there are {len(sources)} lines but {len(prefixes)} prefixes. Give one for each.")
         finder = self.engine.pipeline.finder._replace(
-            protected=_patterns(keywords.pop("protect", None) or ()),
-            glossary=Glossary(terms) if isinstance(terms, Mapping) else terms,
+            protected=_patterns(protect or ()), glossary=Glossary(terms) if isinstance(terms, Mapping) else terms
         )
-        numbered = list(map(Line, sources, count(keywords.pop("first_line", 0)), prefixes))
-        return Job(numbered, finder, keywords.pop("split", True), Options.of(keywords))
+        return Job(list(map(Line, sources, count(first_line), prefixes)), finder, checked(SearchOptions)(**options))
 
     def _answers(self, job: Job, n: int) -> list[Answer]:
         answers = answer(self.engine, job, n)
@@ -135,11 +141,11 @@ class Translator:
     def _sources(self, lines: Iterable[Source]) -> list[Source]:
         if not (width := self.codec.settings.source_features):
             return list(_listed(cast(Iterable[str], lines)))
-        given, checked = list(lines), dict[int, Source]()
+        given, frames = list(_iterable(lines)), dict[int, Source]()
         for number, item in enumerate(given):  # an array that is given many times stays one
-            if id(item) not in checked:
-                checked[id(item)] = as_frames(item, width, f"item {number} of the list")
-        return [checked[id(item)] for item in given]
+            if id(item) not in frames:
+                frames[id(item)] = as_frames(item, width, f"item {number} of the list")
+        return [frames[id(item)] for item in given]
 
 
 def _patterns(expressions: Iterable[str | re.Pattern[str]]) -> list[re.Pattern[str]]:
@@ -151,10 +157,16 @@ def _patterns(expressions: Iterable[str | re.Pattern[str]]) -> list[re.Pattern[s
         raise NmtkitError("protect takes a list of regular expressions.") from None
 
 
-def _listed(lines: Iterable[str]) -> list[str]:
+def _iterable(lines: Iterable[Item]) -> Iterable[Item]:
     if isinstance(lines, str):
         raise NmtkitError("expected a list of lines, not one string. Put it in a list.")
-    listed = list(lines)
+    if not isinstance(lines, Iterable):
+        raise NmtkitError(f"expected a list of lines, not {type(lines).__name__}.")
+    return lines
+
+
+def _listed(lines: Iterable[str]) -> list[str]:
+    listed = list(_iterable(lines))
     for number, line in enumerate(listed):
         if not isinstance(line, str):
             raise NmtkitError(f"item {number} of the list is {type(line).__name__}, not text. Give a string for each.")

@@ -11,8 +11,8 @@ import torch
 from conftest import EXACT, as_text, lines_of, refusal, run, sample, train_here, write
 
 import nmtkit
-from nmtkit.decoding.options import Options
 from nmtkit.decoding.steering import sample as draw
+from nmtkit.options import SearchOptions
 from nmtkit.text.glossary import Glossary
 
 SOURCES, TARGETS = sample("test.en", 40), sample("test.fr", 40)
@@ -35,7 +35,9 @@ def holds(text, term):
 def test_tokens_are_drawn_with_their_probabilities(options, expected):
     torch.manual_seed(0)
     log_probs = torch.tensor([0.1, 0, 0.5, 0.15, 0.25]).log().expand(50_000, -1)
-    counts = draw(log_probs, lambda rows: torch.rand(len(rows)), Options(sample=True, **options)).bincount(minlength=5)
+    counts = draw(log_probs, lambda rows: torch.rand(len(rows)), SearchOptions(sample=True, **options)).bincount(
+        minlength=5
+    )
     assert (counts / 50_000).tolist() == pytest.approx([each / sum(expected) for each in expected], abs=0.007)
     assert [count == 0 for count in counts] == [each == 0 for each in expected]
 
@@ -49,7 +51,7 @@ def test_samples_follow_the_seed_and_the_line_number_alone(model, translator):
     arguments = "--model", model, "--sample", "--temperature", 1.5, "--seed", 3, *EXACT
     assert lines_of(run("translate", *arguments, stdin=as_text(lines)).stdout) == drawn
     assert translator.translate(SOURCES, sample=True, top_k=1) == translator.translate(SOURCES, beam=1)
-    assert "--sample" in refusal("translate", "--model", model, "--top-k", 3)
+    assert "--sample" in run("translate", "--model", model, "--top-k", 3, status=2).stderr
 
 
 def test_a_translation_is_sampled_as_often_as_its_score_says(translator):
@@ -148,7 +150,7 @@ def test_a_model_learns_to_put_new_names_in_their_places(tmp_path, merges):
         ("{0} likes {1}.", "{1} plaît à {0}."),
     ]
     pairs = [[side.format(*names[2 * n : 2 * n + 2]) for side in forms[n % 3]] for n in range(900)]
-    options = {"bpe_merges": merges, "vocab_size": (20, 20)}
+    options = {"bpe_merges": merges} | ({} if merges else {"vocab_size": (20, 20)})
     nmtkit.prepare(write(tmp_path / "c.en-fr.tsv", map("\t".join, pairs)), out=tmp_path / "prepared", **options)
     train_here(tmp_path / "prepared", tmp_path / "model", "budget.steps=120", "model.width=32")
     translator = nmtkit.load(tmp_path / "model", precision="fp32")

@@ -4,8 +4,9 @@ from typing import Any
 import click
 
 import nmtkit
-from nmtkit.cli.options import POSITIVE, Number, model_options, text_options
+from nmtkit.cli.options import model_options, options_of, text_options
 from nmtkit.cli.streams import open_text, print_lines
+from nmtkit.options import SearchOptions
 
 EXAMPLE = """\b
 Example:
@@ -15,9 +16,9 @@ Example:
 
 
 @click.command(epilog=EXAMPLE)
-@click.option("--lines", type=POSITIVE, default=1, help="That the model writes after each of yours.")
-@click.option("--temperature", type=Number(0.001, 1000), help="Sample at this temperature.  [default: beam search]")
-@click.option("--seed", type=click.IntRange(min=0), help="Makes sampling repeatable.")
+@click.option("--lines", type=click.IntRange(min=1), default=1, help="That the model writes after each of yours.")
+@options_of(SearchOptions, "temperature", default=None, help="Sample at this temperature.  [default: beam search]")
+@options_of(SearchOptions, "seed")
 @model_options
 @text_options
 def chat(

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import click
 
-from nmtkit.cli.options import hardware_options, text_options
+import nmtkit
+from nmtkit.cli.options import HARDWARE, options_of, text_options
 from nmtkit.cli.streams import log
 from nmtkit.errors import needing
 
@@ -20,7 +21,7 @@ Example:
     "--network", default="microsoft/resnet-50", help="For pictures: a folder, or a name on the Hugging Face hub."
 )
 @click.option("--force", is_flag=True, help="Replace an existing file.")
-@hardware_options("fp32", "bf16")
+@options_of(nmtkit.train, *HARDWARE)
 @text_options
 def features(
     file: str, out: Path, network: str, force: bool, device: str, threads: int | None, precision: str, encoding: str

@@ -24,7 +24,7 @@ from nmtkit.cli.score import score
 from nmtkit.cli.train import train
 from nmtkit.cli.translate import translate
 from nmtkit.cli.tune import tune
-from nmtkit.errors import NmtkitError
+from nmtkit.errors import NmtkitError, UsageError
 
 EXAMPLE = """\b
 Example:
@@ -50,6 +50,8 @@ class Commands(click.Group):
         try:
             with our_errors():
                 return super().invoke(ctx)
+        except UsageError as error:
+            raise click.UsageError(str(error)) from None
         except NmtkitError as error:
             raise click.ClickException(str(error)) from None
         except BrokenPipeError:  # the reader has had enough, as with `| head -1`

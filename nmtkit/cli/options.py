@@ -1,28 +1,60 @@
-"""Options that several commands share."""
+"""Click options made from the API's annotations, and those that several commands share."""
 
-import codecs
-import math
+import inspect
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from types import UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 import click
+from click.core import ParameterSource
 
+import nmtkit
 from nmtkit.cli.streams import start_logging
+from nmtkit.options import Option, check_value, option_of
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-POSITIVE = click.IntRange(min=1)
+
+def options_of(function: Callable[..., Any], *names: str, **overrides: Any) -> Callable[[Command], Command]:
+    """Make an option of each named parameter of a function or a dataclass, or of all that have an `Option`."""
+    parameters = inspect.signature(function).parameters
+    chosen = [parameters[name] for name in names or parameters if option_of(parameters[name].annotation)]
+    return _together(*(option(each.name, each.annotation, each.default, **overrides) for each in chosen))
 
 
-class Number(click.FloatRange):
-    """click's own range lets `nan` through."""
+def option(name: str, annotation: Any, default: Any = None, /, **overrides: Any) -> Callable[[Command], Command]:
+    facts, flag, kind = option_of(annotation) or Option(), name.replace("_", "-"), _first_type(get_args(annotation)[0])
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        number = super().convert(value, param, ctx)
-        if not math.isfinite(number):
-            self.fail(f"{value} is not a finite number.", param, ctx)
-        return float(number)
+    def check(_context: click.Context, _parameter: click.Parameter, value: Any) -> Any:
+        return value if value in (None, default) else check_value(f"--{flag}", value, annotation)
+
+    settings = {"default": default, "help": facts.help or None, "metavar": facts.metavar, "callback": check}
+    if kind is bool:
+        return click.option(f"--{flag}" if default is False else f"--{flag}/--no-{flag}", is_flag=True, **settings)
+    if get_origin(kind) is tuple:
+        settings["nargs"], kind = len(get_args(kind)), _first_type(get_args(kind)[0])
+    return click.option(f"--{flag}", type=_click_type(kind, facts), **settings | overrides)
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Keep the options that the user has typed."""
+    source_of = click.get_current_context().get_parameter_source
+    return {name: value for name, value in options.items() if source_of(name) != ParameterSource.DEFAULT}
+
+
+def _first_type(kind: Any) -> Any:
+    return get_args(kind)[0] if get_origin(kind) in (Union, UnionType) else kind
+
+
+def _click_type(kind: Any, facts: Option) -> Any:
+    if get_origin(kind) is Literal:
+        return click.Choice(get_args(kind), case_sensitive=False)
+    if kind in (int, float):
+        number: Any = click.IntRange if kind is int else click.FloatRange
+        is_open = facts.above is not None
+        return number(facts.above if is_open else facts.least, facts.most, min_open=is_open)
+    return click.STRING
 
 
 def seconds(_context: click.Context, _parameter: click.Parameter, text: str | None) -> float | None:
@@ -34,14 +66,6 @@ def seconds(_context: click.Context, _parameter: click.Parameter, text: str | No
     if not re.fullmatch(f"(?:{part})+", text) or not total:
         raise click.BadParameter(f"{text!r} is not a duration such as 90s, 10m or 1h30m.")
     return total
-
-
-def _known_encoding(_context: click.Context, _parameter: click.Parameter, name: str) -> str:
-    try:
-        "text".encode(name)
-    except LookupError:
-        raise click.BadParameter(f"unknown encoding {name!r}. Examples: latin-1, cp1252, utf-16-le.") from None
-    return codecs.lookup(name).name
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -62,29 +86,9 @@ quiet_option = click.option(
     help="Print only warnings and errors.",
 )
 
-text_options = _together(
-    click.option("--encoding", default="utf-8", callback=_known_encoding, help="Of input with no byte-order mark."),
-    quiet_option,
-)
-
-checks_option = click.option(
-    "--checks/--no-checks", default=True, help="Stop if the list seems not to belong with the other inputs."
-)
-
-threads_option = click.option("--threads", type=POSITIVE, help="Cores to use in total.  [default: all]")
-
-
-def hardware_options(*precisions: str) -> Callable[[Command], Command]:
-    return _together(
-        click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Auto takes a GPU if there is one."),
-        threads_option,
-        click.option(
-            "--precision",
-            type=click.Choice(["auto", *precisions]),
-            default="auto",
-            help="Auto takes the fastest that the hardware has.",
-        ),
-    )
+text_options = _together(options_of(nmtkit.rerank, "encoding"), quiet_option)
+checks_option = options_of(nmtkit.rerank, "checks")
+HARDWARE = "device", "threads", "precision"
 
 
 def complete_preset(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
@@ -105,4 +109,4 @@ model_folders_option = click.option(
     help="Model folder. Repeat it to ensemble folders.",
 )
 
-model_options = _together(model_folders_option, hardware_options("fp32", "bf16", "int8"))
+model_options = _together(model_folders_option, options_of(nmtkit.load, *HARDWARE))

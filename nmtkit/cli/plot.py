@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import nmtkit
-from nmtkit.cli.options import Command, model_folders_option, model_options, quiet_option, text_options
+from nmtkit.cli.options import Command, model_folders_option, model_options, options_of, quiet_option, text_options
 from nmtkit.cli.streams import log, open_text, print_lines
 from nmtkit.errors import NmtkitError, needing
 
@@ -106,7 +106,7 @@ def curves(out: Path, models: tuple[str, ...]) -> None:
 @click.argument("hypotheses", nargs=-1, metavar="[HYP]...")
 @click.option("--source", required=True, metavar="FILE", help="The sentences that were translated.")
 @click.option("--ref", "references", multiple=True, required=True, metavar="FILE", help="A reference. May repeat.")
-@click.option("--lang", help="Target language, which says how to find words.  [default: from the script]")
+@options_of(nmtkit.score, "lang")
 @out_option
 @text_options
 def lengths(

@@ -1,6 +1,7 @@
 import click
 
-from nmtkit.cli.options import checks_option, text_options
+import nmtkit
+from nmtkit.cli.options import checks_option, options_of, text_options
 from nmtkit.cli.streams import log, print_lines
 
 EXAMPLE = """\b
@@ -11,7 +12,7 @@ Example:
 
 @click.command(epilog=EXAMPLE)
 @click.argument("nbest", default="-")
-@click.option("--weights", metavar="FILE", help="What `nmtkit tune` printed, or a moses.ini.")
+@options_of(nmtkit.rerank, "weights")
 @click.option("--nbest", "whole_list", is_flag=True, help="Print the whole list, sorted anew and with new totals.")
 @click.option("--oracle", is_flag=True, help="Choose by --ref, which shows the best BLEU that the list allows.")
 @click.option("--ref", "references", multiple=True, metavar="FILE", help="A reference for --oracle. May repeat.")

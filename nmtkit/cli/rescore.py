@@ -1,10 +1,9 @@
-import re
-
 import click
 
 import nmtkit
-from nmtkit.cli.options import checks_option, model_options, text_options
+from nmtkit.cli.options import model_options, options_of, text_options
 from nmtkit.cli.streams import log, print_lines
+from nmtkit.options import Precision
 
 EXAMPLE = """\b
 Example:
@@ -18,10 +17,7 @@ Example:
     "--source", required=True, metavar="FILE", help="The source sentences; the list's id 0 is the first line."
 )
 @click.option("--target", metavar="FILE", help="In place of a list: print a log-probability for each pair of lines.")
-@click.option("--name", help="The new feature's label.  [default: NMT0, or the next number that is free]")
-@click.option("--swap", is_flag=True, help="Score the source given the hypothesis, by a model of the other direction.")
-@click.option("--as-is", is_flag=True, help="Do not rewrite text in the style of the model's training text.")
-@checks_option
+@options_of(nmtkit.rescore, "name", "swap", "as_is", "checks")
 @model_options
 @text_options
 def rescore(
@@ -35,7 +31,7 @@ def rescore(
     models: tuple[str, ...],
     device: str,
     threads: int | None,
-    precision: str,
+    precision: Precision,
     encoding: str,
 ) -> None:
     """Add the model's log-probability to each row of an n-best list.
@@ -49,10 +45,6 @@ def rescore(
 
     if nbest and target:
         raise click.UsageError("Give an n-best list or --target, not both.")
-    if name is not None and not re.fullmatch(r"[^\W_]+", name):
-        raise click.UsageError(
-            "--name takes letters and digits. (With an underscore, Moses takes a feature as sparse.)"
-        )
     translator = nmtkit.load(*models, device=device, threads=threads, precision=precision)
     sources = open_sources(source, encoding, translator.codec)
     scorer = Scorer(translator.score, translator.codec, sources, swap=swap, as_is=as_is, checks=checks)

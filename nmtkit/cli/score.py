@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from nmtkit.cli.options import text_options
+import nmtkit
+from nmtkit.cli.options import options_of, text_options
 from nmtkit.cli.streams import log, print_lines
 
 EXAMPLE = """\b
@@ -17,13 +18,7 @@ Example:
 @click.command(epilog=EXAMPLE)
 @click.argument("hypotheses", nargs=-1, metavar="[HYP]...")
 @click.option("--ref", "references", multiple=True, required=True, metavar="FILE", help="A reference. May repeat.")
-@click.option(
-    "--metric", type=click.Choice(["bleu", "chrf", "ter", "wer", "rouge"], case_sensitive=False), default="bleu"
-)
-@click.option("--lang", help="Target language, which says how to find words.  [default: from the script]")
-@click.option("--lowercase", is_flag=True, help="Ignore case.")
-@click.option("--tokenized", is_flag=True, help="Both sides are tokenised: BLEU as by Moses' multi-bleu.perl.")
-@click.option("--as-is", is_flag=True, help="Do not compose accents by Unicode's NFC, as sacreBLEU does not.")
+@options_of(nmtkit.score)
 @click.option("--confidence", is_flag=True, help="Give a 95% interval, as is always done for several systems.")
 @click.option("--sentence-level", is_flag=True, help="Print a score for each line, with a column for each system.")
 @click.option("--score-only", is_flag=True, help="Print the bare number.")

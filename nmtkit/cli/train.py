@@ -9,7 +9,7 @@ import click
 
 import nmtkit
 from nmtkit.cli.launching import gpus_to_share, leading_ranks
-from nmtkit.cli.options import POSITIVE, Number, complete_preset, hardware_options, quiet_option, seconds
+from nmtkit.cli.options import HARDWARE, complete_preset, options_of, quiet_option, seconds
 from nmtkit.cli.streams import log
 from nmtkit.host import is_follower
 
@@ -24,25 +24,20 @@ Example:
 
 
 @click.command(epilog=EXAMPLE)
-@click.option("--data", type=Path, default="prepared", metavar="DIR", help="What `nmtkit preprocess` wrote.")
-@click.option("--out", type=Path, default="model", metavar="DIR", help="Folder to write, or to resume.")
-@click.option(
-    "--preset", metavar="NAME", shell_complete=complete_preset, help="`nmtkit presets` lists them.  [default: default]"
-)
-@click.option("--config", metavar="FILE.yaml", help="Settings applied over the preset.")
+@options_of(nmtkit.train, "data", "out")
+@options_of(nmtkit.train, "preset", shell_complete=complete_preset)
+@options_of(nmtkit.train, "config")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="A setting applied last. May repeat.")
-@click.option("--init-from", metavar="DIR", help="Start from this model's network and weights.")
-@click.option("--ensemble", type=POSITIVE, help="Members, which differ in seed.  [default: 1]")
+@options_of(nmtkit.train, "init_from", "ensemble")
 @click.option("--time", "seconds", callback=seconds, metavar="90s|10m|2h", help="Wall clock of the whole command.")
-@click.option("--epochs", type=Number(min=0, min_open=True), help="Passes over the data, for each member.")
-@click.option("--steps", type=POSITIVE, help="Updates, for each member.")
-@click.option("--seed", type=click.IntRange(min=0), help="For weights, batch order and dropout.  [default: 1]")
-@click.option("--force", is_flag=True, help="Replace an existing model, once the new one has finished.")
+@options_of(nmtkit.train, "epochs", "steps", "seed", "force")
 @click.option("--tensorboard", type=Path, metavar="DIR", help="Also write the curves there, for TensorBoard.")
-@click.option("--ranks", type=POSITIVE, help="Processes that share each batch.  [default: one for each GPU]")
-@hardware_options("fp32", "bf16")
+@click.option(
+    "--ranks", type=click.IntRange(min=1), help="Processes that share each batch.  [default: one for each GPU]"
+)
+@options_of(nmtkit.train, *HARDWARE)
 @quiet_option
-def train(out: Path, overrides: tuple[str, ...], tensorboard: Path | None, ranks: int | None, **options: Any) -> None:
+def train(out: str, overrides: tuple[str, ...], tensorboard: Path | None, ranks: int | None, **options: Any) -> None:
     """Train a model or an ensemble.
 
     The learning-rate schedule is fitted to the budget: --time, --epochs or --steps, whichever ends first. With none,
@@ -53,7 +48,7 @@ def train(out: Path, overrides: tuple[str, ...], tensorboard: Path | None, ranks
     from nmtkit.cli.tensorboard import logging_curves
     from nmtkit.configuring import parse_overrides
 
-    if tensorboard and tensorboard.resolve().is_relative_to(out.resolve()):
+    if tensorboard and tensorboard.resolve().is_relative_to(Path(out).resolve()):
         raise click.UsageError("--tensorboard must lie outside the model folder.")
     settings = parse_overrides(overrides)
     stop = Event()

@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from nmtkit.corpus.recipe import Recipe
 from nmtkit.corpus.selection import Segment, Selection, Survey
 from nmtkit.corpus.spool import Spool
 from nmtkit.formats.arrays import Frames
+from nmtkit.options import PreprocessOptions
 from nmtkit.text.bpe import Bpe
 from nmtkit.text.codec import CACHED_WORDS, Codec, TextSettings
 from nmtkit.text.endings import common_endings
@@ -47,12 +47,12 @@ def new_codec(
     spool: Spool,
     selection: Selection,
     survey: Survey,
-    recipe: Recipe,
+    options: PreprocessOptions,
     scaling: Frames | None,
 ) -> Codec:
     source, target = (
         Vocabulary.of_subwords(counts) if bpe else Vocabulary.of_words(counts, size)
-        for counts, size in zip(survey.counts, recipe.vocab_size, strict=True)
+        for counts, size in zip(survey.counts, options.vocab_size, strict=True)
     )
     draft = Codec(settings, bpe, source, target)
     if bpe and draft.translates_words:
@@ -67,7 +67,7 @@ def new_codec(
         split_sentences=settings.task == "translate"
         and not settings.keep_spaces
         and paragraphs < PARAGRAPH_SHARE * len(sources[::4]),
-        copy_names=settings.task != "rebuild" and keeps_names if recipe.copy_names is None else recipe.copy_names,
+        copy_names=settings.task != "rebuild" and keeps_names if options.copy_names is None else options.copy_names,
         longest_output=int(np.quantile(selection.lengths[selection.keep, 1], 0.999) * 1.2) + 10 if unrelated else None,
         source_style=Style.of_text(sources),
         target_style=Style.of_text(targets),

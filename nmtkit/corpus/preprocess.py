@@ -13,7 +13,6 @@ from nmtkit.corpus.array_sources import groups_of, in_chunks, scaling_of, select
 from nmtkit.corpus.cleaning import Mask
 from nmtkit.corpus.learning import extended_codec, learn_merges, new_codec, segmenters
 from nmtkit.corpus.prepared import PREPARED, finish_prepared, replace_sources, save_training
-from nmtkit.corpus.recipe import Recipe
 from nmtkit.corpus.selection import Selection, Survey
 from nmtkit.corpus.sequences import Sequences
 from nmtkit.corpus.spool import Block, Progress, Spool
@@ -21,12 +20,15 @@ from nmtkit.corpus.suspicions import suspicions
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.bitext import Bitext
 from nmtkit.formats.languages import base_language
-from nmtkit.text.codec import Codec, Side
+from nmtkit.options import PreprocessOptions
+from nmtkit.text.codec import Codec, Side, TextSettings
 from nmtkit.text.pipeline import MAX_TOKENS
 from nmtkit.text.targets import fit_whole
 from nmtkit.text.vocabulary import UNKNOWN
 
 log = logging.getLogger(__name__)
+
+MAX_LENGTHS = {"translate": 200, "rebuild": 200, "generate": 2000}
 
 
 @dataclass(frozen=True)
@@ -47,33 +49,33 @@ def preprocess(
     train: Sequence[Bitext],
     valid: Bitext | None,
     out: Path,
-    recipe: Recipe,
+    options: PreprocessOptions,
     like: Codec | None,
     *,
+    task: str,
     force: bool,
     cores: int,
     progress: Progress,
 ) -> Report:
-    """With `like`, its codes, vocabularies and settings are used, and the recipe says only which pairs to keep."""
+    """With `like`, its codes, vocabularies and settings are used, and the options say only which pairs to keep."""
     arrays = [each.arrays for each in train if each.arrays is not None]
     if like:
         settings = replace(
             like.settings,
-            max_length=recipe.max_length or like.settings.max_length,
-            reverse_target=recipe.reverse_target or like.settings.reverse_target,
+            max_length=options.max_length or like.settings.max_length,
+            reverse_target=options.reverse_target or like.settings.reverse_target,
         )
     else:
-        source_language, target_language = _languages(train, recipe)
-        settings = recipe.settings(source_language, target_language, arrays[0].width if arrays else None)
+        settings = _new_settings(_languages(train, options), options, task, arrays[0].width if arrays else None)
     tokenizers, name = settings.tokenizers(), train[0].name if len(train) == 1 else "the training text"
     with PREPARED.create(out, force) as draft, TemporaryDirectory(dir=draft) as scratch:
         validation, valid_rows = _read_validation(valid) if valid else ([], np.zeros(0, bool))
         spool = Spool.of(chain.from_iterable(each.pairs for each in train), tokenizers, Path(scratch), cores, progress)
-        bpe = like.bpe if like else learn_merges(spool, settings, recipe.bpe_merges)
+        bpe = like.bpe if like else learn_merges(spool, settings, options.bpe_merges)
         segments = segmenters(bpe, settings, like)
         valid_words = [tokenizers[0].words(line) for line, _ in validation]
         groups = groups_of(arrays) if arrays and not valid else None
-        selection = Selection.of(spool, segments, recipe, settings, valid_words, groups)
+        selection = Selection.of(spool, segments, options, settings, valid_words, groups)
         if not selection.keep.any() and selection.held_out.any():
             raise NmtkitError(f"{name} hold only one source, so none can be held out. Give more text, or --valid.")
         if not selection.keep.any():
@@ -87,7 +89,7 @@ def preprocess(
         if like:
             codec = extended_codec(like, settings, spool, selection, survey)
         else:
-            codec = new_codec(settings, bpe, spool, selection, survey, recipe, scaling_of(arrays) if arrays else None)
+            codec = new_codec(settings, bpe, spool, selection, survey, options, scaling_of(arrays) if arrays else None)
         warnings = list(_losses(selection))
         if settings.task == "translate":
             warnings[:0] = suspicions(name, selection.lengths, spool.hashes, survey.sample)
@@ -121,11 +123,31 @@ def preprocess(
     )
 
 
-def _languages(train: Sequence[Bitext], recipe: Recipe) -> Sequence[str | None]:
-    if recipe.langs:
-        return [base_language(code) for code in recipe.langs]
+def _new_settings(
+    languages: Sequence[str | None], options: PreprocessOptions, task: str, features: int | None
+) -> TextSettings:
+    return TextSettings(
+        source_language=languages[0],
+        target_language=languages[1],
+        tokenized=options.tokenized,
+        lowercase=options.lowercase,
+        subwords=options.bpe_merges != 0 or options.characters,
+        reverse_source=options.reverse_source and not features,
+        reverse_target=options.reverse_target,
+        max_length=options.max_length or MAX_LENGTHS[task],
+        task=task,
+        context=options.context,
+        characters=options.characters,
+        keep_spaces=options.keep_spaces,
+        source_features=features,
+    )
+
+
+def _languages(train: Sequence[Bitext], options: PreprocessOptions) -> Sequence[str | None]:
+    if options.langs:
+        return [base_language(code) for code in options.langs]
     languages = next((each.languages for each in train if all(each.languages)), train[0].languages)
-    if None in languages and not recipe.tokenized:
+    if None in languages and not options.tokenized:
         log.info("the files show no languages, so generic token rules apply (see --langs)")
     return [code and base_language(code) for code in languages]
 

@@ -9,9 +9,9 @@ from itertools import chain
 import numpy as np
 
 from nmtkit.corpus.cleaning import Mask, clean, length_faults, repeats
-from nmtkit.corpus.recipe import Recipe
 from nmtkit.corpus.sequences import Integers
 from nmtkit.corpus.spool import Block, Spool, add_counts, hash_of
+from nmtkit.options import PreprocessOptions
 from nmtkit.text.codec import TextSettings
 from nmtkit.text.style import SAMPLE_LINES
 from nmtkit.text.tokenizer import detokenize
@@ -34,7 +34,7 @@ class Selection:
         cls,
         spool: Spool,
         segments: Sequence[Segment],
-        recipe: Recipe,
+        options: PreprocessOptions,
         settings: TextSettings,
         validation: Sequence[Sequence[str]],
         groups: Integers | None,
@@ -50,8 +50,8 @@ class Selection:
 
         lengths = np.concatenate(list(spool.map("measuring", measure)))
         comparable = settings.task != "generate" and not settings.characters
-        faults = length_faults(lengths, settings.max_length, recipe.max_ratio if comparable else math.inf)
-        if not recipe.keep_duplicates and not settings.source_features:
+        faults = length_faults(lengths, settings.max_length, options.max_ratio if comparable else math.inf)
+        if not options.keep_duplicates and not settings.source_features:
             faults["duplicate"] = repeats(spool.hashes)
         leaks = np.isin(
             spool.hashes[:, 0], [hash_of(words) for words in validation if words and not settings.source_features]
@@ -61,7 +61,7 @@ class Selection:
         keep, dropped = clean(faults)
         held_out = np.zeros_like(keep)
         if not validation and keep.any():
-            held_out[keep] = _hold_out((spool.hashes[:, 0] if groups is None else groups)[keep], recipe.seed)
+            held_out[keep] = _hold_out((spool.hashes[:, 0] if groups is None else groups)[keep], options.seed)
         return cls(lengths, keep & ~held_out, held_out, dropped, int(leaks.sum()))
 
 

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nmtkit.decoding.options import Options
+from nmtkit.options import SearchOptions
 
 
 class Steer:
     """A `Steering`. With `sampling`, each sentence has one hypothesis."""
 
     def __init__(
-        self, prefixes: Sequence[Sequence[int]], seeds: Sequence[Sequence[int]], sampling: Options | None
+        self, prefixes: Sequence[Sequence[int]], seeds: Sequence[Sequence[int]], sampling: SearchOptions | None
     ) -> None:
         self.prefixes, self.sampling = prefixes, sampling
         # A generator for each sentence, so that its sample does not depend on its batch mates.
@@ -33,7 +33,7 @@ class Steer:
         return forced.where(forced >= 0, sample(log_probs, draw, self.sampling))
 
 
-def sample(log_probs: Tensor, draw: Callable[[Tensor], Tensor], options: Options) -> Tensor:
+def sample(log_probs: Tensor, draw: Callable[[Tensor], Tensor], options: SearchOptions) -> Tensor:
     """[N] tokens from `log_probs` [N, V]: the temperature applies first, then `top_k`, then `top_p`.
 
     `draw` gives a uniform number from 0 to 1 for each of some rows.

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice, pairwise, tee
+from typing import Any
 
 from nmtkit.errors import NmtkitError
 from nmtkit.files import MAX_LINE_CHARACTERS, TextFile
@@ -24,7 +25,7 @@ def read_table(file: TextFile, lines: Iterator[str], wanted: Wanted) -> Iterator
     sample, lines = peek(lines, SAMPLE_ROWS)
     delimiter, skipped = _delimiter(file, sample), Counter[str]()
     first, rows = peek(_without_titles(_rows(file, lines, delimiter), skipped), SAMPLE_ROWS)
-    top, below, *_ = *(cells for _, cells in first[:2]), [], []
+    top, below = (first[place][1] if place < len(first) else [] for place in (0, 1))
     header = header_meanings([cell if cell not in below else "" for cell in top], wanted.columns)
     labels = top if header else []
     width = max(_usual_width([cells for _, cells in first])[0], _width(labels))
@@ -106,7 +107,7 @@ def _rows(file: TextFile, lines: Iterator[str], delimiter: str) -> Iterator[Row]
         ) from None
 
 
-def _reader(lines: Iterator[str], delimiter: str, strict: bool) -> "csv.Reader":
+def _reader(lines: Iterator[str], delimiter: str, strict: bool) -> Any:
     csv.field_size_limit(MAX_LINE_CHARACTERS)
     ended = (line.replace("\r", " ") + "\n" for line in lines)
     return csv.reader(ended, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=strict)

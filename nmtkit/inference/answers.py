@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-from nmtkit.decoding.options import Options
 from nmtkit.decoding.translations import Translation, join_parts
 from nmtkit.inference.engine import Engine, Source
 from nmtkit.inference.requests import Request, read_source, requests_for
 from nmtkit.inference.searching import Found, Searcher
+from nmtkit.options import SearchOptions
 from nmtkit.text.forms import PlaceholderFinder
 
 LOST_SHARE = 0.8  # of the length of its halves' translations, below which a translation has lost one of them
@@ -28,8 +28,7 @@ class Line(NamedTuple):
 class Job(NamedTuple):
     lines: Sequence[Line]
     finder: PlaceholderFinder
-    split: bool
-    options: Options
+    options: SearchOptions
 
 
 class Answer(NamedTuple):
@@ -45,7 +44,7 @@ def answer(engine: Engine, job: Job, n: int) -> list[Answer]:
     asked = [
         (line, requests_for(engine, sentences, line.prefix, (seed, line.number, draw)))
         for line in job.lines
-        for sentences in [read_source(engine, line.source, job.finder, job.split)]
+        for sentences in [read_source(engine, line.source, job.finder, job.options.split)]
         for draw in range(draws)
     ]
     results, answers = iter(_with_no_sentence_lost(searcher, [each for _, some in asked for each in some])), []

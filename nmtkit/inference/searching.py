@@ -7,13 +7,14 @@ from functools import partial
 from typing import NamedTuple
 
 from nmtkit.decoding.beam import Constraint, Hypothesis, Search, beam_search
-from nmtkit.decoding.options import Options
+from nmtkit.decoding.options import search_for
 from nmtkit.decoding.repetition import RepetitionLimits
 from nmtkit.decoding.steering import Steer
 from nmtkit.decoding.translations import Translation, first_distinct
 from nmtkit.inference.engine import Engine
 from nmtkit.inference.readings import read_pairs
 from nmtkit.inference.requests import Request, prefix_subwords
+from nmtkit.options import SearchOptions
 from nmtkit.text.pipeline import Sentence
 from nmtkit.text.placeholders import holds_all
 from nmtkit.text.restoring import needs_attention, restore
@@ -42,9 +43,9 @@ class Found(NamedTuple):
 
 
 class Searcher:
-    def __init__(self, engine: Engine, options: Options, nbest: int) -> None:
+    def __init__(self, engine: Engine, options: SearchOptions, nbest: int) -> None:
         self.engine, self.options = engine, options
-        settings, search = engine.codec.settings, options.search(nbest, engine.codec.target)
+        settings, search = engine.codec.settings, search_for(options, nbest, engine.codec.target)
         # A translation writes no markup of its own, unless the model's text is escaped and so is full of it.
         self._markup = (
             engine.codec.target.markup if engine.codec.translates_words and not settings.target_style.escaped else {}
