@@ -5,7 +5,7 @@ from setuptools import find_packages, setup
 
 here = Path(__file__).parent
 PLOTS, TENSORBOARD = ["matplotlib>=3.8"], ["tensorboardX>=2.6"]
-IMAGES, AUDIO = ["pillow>=10", "transformers>=5.4"], ["kaldi-native-fbank>=1.21", "soundfile>=0.12", "soxr>=0.3"]
+IMAGES, AUDIO = ["pillow>=10", "transformers>=5.18"], ["kaldi-native-fbank>=1.21", "soundfile>=0.12", "soxr>=0.3"]
 
 setup(
     name="nmtkit",
@@ -21,22 +21,22 @@ setup(
     install_requires=[
         "boltons>=23",
         "click>=8.2",
-        "filelock>=3.13",
+        "filelock>=3.14",
         "joblib>=1.3",
         "numpy>=1.26",
-        "psutil>=5.9",
-        "pycountry>=22",
+        "psutil>=6",
+        "pycountry>=23.12.11",
         "pydantic>=2.6,<3",
         "PyYAML>=6",
-        "regex>=2023.10.3",
+        "regex>=2025.10.22",
         "sacrebleu>=2.4,<3",
         "sacremoses>=0.2",
         "safetensors>=0.8",
         "subword-nmt>=0.3.8,<0.4",
         "torch>=2.11",
-        "tqdm>=4.66",
+        "tqdm>=4.66.3",
         "webencodings>=0.5.1",
-        "xopen>=2,<3",
+        "xopen>=2.0.1,<3",
     ],
     extras_require={
         "audio": AUDIO,
