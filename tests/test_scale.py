@@ -163,16 +163,25 @@ def test_a_job_on_two_nodes_survives_a_killed_rank_and_resumes_on_one(tmp_path):
     assert resumed == pytest.approx(unbroken, rel=0.02)
 
 
-def start_ranks(prepared, home):
+@pytest.fixture
+def leader(prepared, tmp_path):
+    """Rank 0 of a job that goes on until it is stopped."""
     command = [*COMMAND, "train", "--data", prepared, "--steps", "100000", "--ranks", "2", "--threads", "1", *TINY]
     command += ["--set", "training.validations=50000"]
-    return psutil.Popen(list(map(str, command)), cwd=home, stderr=subprocess.PIPE, text=True)
+    with psutil.Popen(list(map(str, command)), cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        yield process
+        if process.poll() is None:
+            for each in *process.children(), process:
+                each.kill()
 
 
-def test_local_ranks_listen_on_loopback_and_a_signal_to_a_follower_saves_the_run(prepared, tmp_path):
-    leader = start_ranks(prepared, tmp_path)
+def follower_of(leader):
+    return wait_for(lambda: next((each for each in leader.children() if "nmtkit" in each.cmdline()), None))
+
+
+def test_local_ranks_listen_on_loopback_and_a_signal_to_a_follower_saves_the_run(leader, tmp_path):
     wait_for(lambda: (tmp_path / "model/state/member-1.safetensors").exists() or leader.poll())
-    (follower,) = leader.children()
+    follower = follower_of(leader)
     sockets = [each for process in (leader, follower) for each in process.net_connections()]
     follower.terminate()
     errors = leader.communicate(timeout=60)[1]
@@ -181,8 +190,6 @@ def test_local_ranks_listen_on_loopback_and_a_signal_to_a_follower_saves_the_run
     assert not follower.is_running()
 
 
-def test_a_follower_that_dies_at_the_start_ends_the_job(prepared, tmp_path):
-    leader = start_ranks(prepared, tmp_path)
-    wait_for(leader.children)
-    leader.children()[0].kill()
+def test_a_follower_that_dies_at_the_start_ends_the_job(leader):
+    follower_of(leader).kill()
     assert "Error: lost contact with another rank (it ended before" in leader.communicate(timeout=60)[1]
