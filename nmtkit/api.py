@@ -11,13 +11,12 @@ from threading import Event
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from nmtkit.errors import NmtkitError, UsageError, is_out_of_memory
+from nmtkit.formats.lines import FilePath, Files
 from nmtkit.host import is_follower
 from nmtkit.options import (
     Checks,
     Device,
     Encoding,
-    FilePath,
-    Files,
     FloatPrecision,
     Language,
     Option,
@@ -122,7 +121,7 @@ def train(
         return []
 
     from nmtkit.configuring import resolve_config
-    from nmtkit.folders import hidden_sibling
+    from nmtkit.formats.folders import hidden_sibling
     from nmtkit.training.inheriting import inherited_settings
 
     options = {
@@ -205,8 +204,8 @@ def rescore(
     encoding: Encoding = "utf-8",
 ) -> None:
     """`nmtkit rescore`: write the list `nbest` to `out`, with the model's log-probability in each row."""
-    from nmtkit.files import TextFile
-    from nmtkit.folders import as_bytes, check_apart, check_new, writing
+    from nmtkit.formats.folders import as_bytes, check_apart, check_new, writing
+    from nmtkit.formats.lines import TextFile
     from nmtkit.nbest.rescoring import Scorer, open_sources, rescore_list
     from nmtkit.translator import Translator
 
@@ -230,7 +229,7 @@ def rerank(
     encoding: Encoding = "utf-8",
 ) -> list[str]:
     """`nmtkit rerank`: each sentence's best hypothesis."""
-    from nmtkit.files import TextFile
+    from nmtkit.formats.lines import TextFile
     from nmtkit.nbest.reranking import best_hypotheses
     from nmtkit.nbest.weights import Weights
 

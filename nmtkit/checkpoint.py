@@ -9,7 +9,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from nmtkit.folders import reading, write_atomically
+from nmtkit.formats.folders import reading, write_atomically
 from nmtkit.model_folder import ModelFolder
 from nmtkit.models.seq2seq import Seq2Seq
 

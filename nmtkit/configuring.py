@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from nmtkit.config import Config, flatten, validate
 from nmtkit.errors import NmtkitError, check_known
-from nmtkit.files import FilePath, TextFile
+from nmtkit.formats.lines import FilePath, TextFile
 
 PRESETS = Path(__file__).parent / "presets"
 

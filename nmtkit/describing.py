@@ -8,7 +8,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from nmtkit.corpus.prepared import PREPARED, PreparedData
-from nmtkit.folders import kind_of, reading
+from nmtkit.formats.folders import kind_of, reading
 from nmtkit.model_folder import MODEL, ModelFolder
 from nmtkit.text.codec import Codec
 

@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from nmtkit.config import Config
 from nmtkit.configuring import read_config
 from nmtkit.errors import NmtkitError
-from nmtkit.folders import MANIFEST, FolderKind, reading
+from nmtkit.formats.folders import MANIFEST, FolderKind, reading
 from nmtkit.record import Record
 from nmtkit.text.codec import CODEC_FILES, Codec
 

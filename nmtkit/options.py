@@ -10,10 +10,10 @@ import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, wraps
-from os import PathLike
 from typing import Annotated, Any, Literal, ParamSpec, TypeVar
 
 from nmtkit.errors import UsageError, check_known
+from nmtkit.formats.lines import FilePath
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -100,9 +100,6 @@ def _known_encoding(name: str) -> str:
         raise ValueError("it is an unknown encoding. Examples: latin-1, cp1252, utf-16-le") from None
     return codecs.lookup(name).name
 
-
-FilePath = str | PathLike[str]
-Files = FilePath | tuple[FilePath, FilePath]  # parallel text: both sides in one file, or a file for each
 
 Encoding = Annotated[str, Option("Of input with no byte-order mark.", parse=_known_encoding)]
 Device = Annotated[str, Option("Auto takes a GPU if there is one.", "auto|cpu|cuda[:N]")]

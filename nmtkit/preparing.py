@@ -9,15 +9,14 @@ from nmtkit.corpus.prepared import PREPARED
 from nmtkit.corpus.preprocess import Report, preprocess
 from nmtkit.corpus.spool import Progress
 from nmtkit.errors import NmtkitError, UsageError
-from nmtkit.files import TextFile
-from nmtkit.folders import check_apart, kind_of
 from nmtkit.formats.arrays import ArrayFile, is_array_file
-from nmtkit.formats.bitext import Bitext, arrays_and_text, one_file, two_files
+from nmtkit.formats.bitext import Bitext, arrays_and_text, monotext, one_file, two_files
+from nmtkit.formats.folders import check_apart, kind_of
 from nmtkit.formats.languages import base_language, language_of
-from nmtkit.formats.monotext import monotext
+from nmtkit.formats.lines import Files, TextFile
 from nmtkit.host import usable_cores
 from nmtkit.model_folder import MODEL
-from nmtkit.options import Files, PreprocessOptions
+from nmtkit.options import PreprocessOptions
 from nmtkit.text.codec import Codec
 
 log = logging.getLogger(__name__)

@@ -28,7 +28,7 @@ from conftest import (
 )
 
 import nmtkit
-from nmtkit.folders import FORMAT_VERSION
+from nmtkit.formats.folders import FORMAT_VERSION
 
 SOURCES, TARGETS = sample("test.en"), sample("test.fr")
 AWKWARD = r"The $dog$ finds \alpha <b> & 北京 _x"

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nmtkit import NmtkitError, files
-from nmtkit.files import TextFile, aligned_lines
+from nmtkit import NmtkitError
+from nmtkit.formats import lines as files
+from nmtkit.formats.lines import TextFile, aligned_lines
 
 LINES = ["café", "", "a\rb\x0cc\x85d\u2028e\u2029f\x0bg\x1ch", "last"]
 CLEAN = "\n".join(LINES) + "\n"

@@ -13,10 +13,9 @@ from hypothesis import strategies as st
 from sacrebleu.dataset.wmt_xml import WMTXMLDataset
 
 from nmtkit import NmtkitError
-from nmtkit.files import TextFile
-from nmtkit.formats.bitext import one_file
+from nmtkit.formats.bitext import one_file, read_terms
+from nmtkit.formats.lines import TextFile
 from nmtkit.formats.segments import Segments
-from nmtkit.formats.terms import read_terms
 
 PAIRS = [
     *zip(sample("train.en", 12), sample("train.fr", 12), strict=True),

@@ -8,8 +8,8 @@ from test_formats import PAIRS, SAVED_AS, sgml
 
 from nmtkit import NmtkitError
 from nmtkit.configuring import preset_path, resolve_config
-from nmtkit.files import TextFile
 from nmtkit.formats.bitext import one_file
+from nmtkit.formats.lines import TextFile
 from nmtkit.formats.segments import Segments
 from nmtkit.nbest.reranking import best_hypotheses, sorted_lists
 from nmtkit.nbest.weights import Weights

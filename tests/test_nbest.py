@@ -9,7 +9,7 @@ from sacremoses import MosesTokenizer
 
 import nmtkit
 from nmtkit.corpus.prepared import PreparedData
-from nmtkit.files import TextFile
+from nmtkit.formats.lines import TextFile
 from nmtkit.nbest.rows import format_row, read_rows
 
 SOURCES, TARGETS = sample("test.en", 2), sample("test.fr", 2)

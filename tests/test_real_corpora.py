@@ -7,9 +7,9 @@ import pytest
 from conftest import run
 from test_text import side_for
 
-from nmtkit.files import TextFile
 from nmtkit.formats.bitext import one_file
 from nmtkit.formats.languages import language_of
+from nmtkit.formats.lines import TextFile
 from nmtkit.text.tokenizer import Tokenizer
 
 pytestmark = pytest.mark.skipif("NMTKIT_CORPORA" not in os.environ, reason="NMTKIT_CORPORA is not set")

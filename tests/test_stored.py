@@ -7,7 +7,7 @@ import pytest
 from conftest import EXACT, STORED, run
 
 import nmtkit
-from nmtkit.folders import FORMAT_VERSION
+from nmtkit.formats.folders import FORMAT_VERSION
 
 PAIRS = ["A dog runs.", "The small cat sleeps here."], ["Un chien court.", "Le petit chat dort ici."]
 SCORES = {  # as the release that wrote the folder gave them

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sacrebleu.metrics import BLEU
 
-from nmtkit.files import TextFile
+from nmtkit.formats.lines import TextFile
 from nmtkit.nbest.bleu import bleu, bleu_counts
 from nmtkit.nbest.oracle import oracle_hypotheses
 from nmtkit.nbest.references import References

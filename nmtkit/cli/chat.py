@@ -25,7 +25,7 @@ def chat(
     lines: int, temperature: float | None, seed: int | None, models: tuple[str, ...], encoding: str, **hardware: Any
 ) -> None:
     """Take turns with a model, which remembers as many lines as its --context. A blank line starts afresh."""
-    from nmtkit.formats.monotext import as_context
+    from nmtkit.formats.bitext import as_context
 
     translator, written = nmtkit.load(*models, **hardware), 0
     sampling: dict[str, Any] = {"sample": True, "temperature": temperature, "seed": seed} if temperature else {}

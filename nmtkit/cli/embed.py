@@ -23,8 +23,8 @@ def embed(file: str, out: Path, force: bool, models: tuple[str, ...], encoding: 
     """Write the encoder's vector for each line of FILE or standard input."""
     import numpy as np
 
-    from nmtkit.corpus.arrays import writing_array
-    from nmtkit.folders import check_apart, check_new
+    from nmtkit.formats.arrays import writing_array
+    from nmtkit.formats.folders import check_apart, check_new
 
     check_apart(out, [file])
     check_new(out, force)

@@ -29,8 +29,8 @@ def features(
     """Turn the pictures or recordings in LIST, a path on each line, into arrays that serve as sources."""
     from nmtkit.cli.progress import showing_progress
     from nmtkit.features.paths import SOUND_SUFFIXES, read_paths
-    from nmtkit.files import TextFile
-    from nmtkit.folders import check_apart, check_new
+    from nmtkit.formats.folders import check_apart, check_new
+    from nmtkit.formats.lines import TextFile
     from nmtkit.host import usable_cores
 
     check_new(out, force)

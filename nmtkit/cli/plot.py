@@ -18,7 +18,7 @@ def _example(command: str) -> str:
 
 
 def _picture(context: click.Context, _parameter: click.Parameter, path: Path) -> Path:
-    from nmtkit.folders import check_new
+    from nmtkit.formats.folders import check_new
 
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise click.BadParameter("its name must end in .png, .svg or .pdf.")
@@ -113,7 +113,7 @@ def lengths(
     hypotheses: tuple[str, ...], source: str, references: tuple[str, ...], lang: str | None, out: Path, encoding: str
 ) -> None:
     """Draw each HYP's BLEU by the length of the source, and print the figures."""
-    from nmtkit.folders import check_apart
+    from nmtkit.formats.folders import check_apart
     from nmtkit.formats.segments import read_test_set
     from nmtkit.metrics import Measure
     from nmtkit.plots.quality import by_length, plot_lengths
@@ -132,7 +132,7 @@ def lengths(
 
 
 def _lines(file: str, encoding: str, out: Path, least: int, most: int) -> list[str]:
-    from nmtkit.folders import check_apart
+    from nmtkit.formats.folders import check_apart
 
     check_apart(out, [file])
     source = open_text(file, encoding)

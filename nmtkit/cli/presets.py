@@ -16,7 +16,7 @@ Example:
 def presets(name: str | None) -> None:
     """List the presets, or print one to copy and edit."""
     from nmtkit.configuring import preset_names, preset_path
-    from nmtkit.files import TextFile
+    from nmtkit.formats.lines import TextFile
 
     if name:
         print_lines(TextFile(preset_path(name)))

@@ -32,7 +32,7 @@ def rerank(
     The list is NBEST or standard input. Without --weights, rows are ranked by the even average of their total and
     their neural features (NMT0, NMT1, ...), as in Sutskever et al. 2014.
     """
-    from nmtkit.files import TextFile
+    from nmtkit.formats.lines import TextFile
     from nmtkit.nbest.reranking import best_hypotheses, sorted_lists
     from nmtkit.nbest.weights import Weights
 

@@ -38,7 +38,7 @@ def rescore(
 
     The list is NBEST or standard input, from Moses, cdec, Joshua, Marian or Nematus. All else in a row is left alone.
     """
-    from nmtkit.files import TextFile
+    from nmtkit.formats.lines import TextFile
     from nmtkit.formats.markup import REFERENCE
     from nmtkit.formats.segments import Segments
     from nmtkit.nbest.rescoring import Scorer, open_sources, rescore_list, score_pairs

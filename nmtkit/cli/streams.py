@@ -30,7 +30,7 @@ def open_source(path: str, encoding: str, translator: "Translator") -> "Segments
 
 
 def open_text(path: str, encoding: str) -> "Segments":
-    from nmtkit.files import STANDARD_INPUT, TextFile
+    from nmtkit.formats.lines import STANDARD_INPUT, TextFile
     from nmtkit.formats.markup import SOURCE
     from nmtkit.formats.segments import Segments
 

@@ -53,10 +53,10 @@ def translate(
     **options: Any,
 ) -> None:
     """Translate FILE or standard input, a line for each line. Of WMT SGML or XML, a line for each segment."""
-    from nmtkit.files import TextFile
+    from nmtkit.formats.bitext import read_terms
+    from nmtkit.formats.lines import TextFile
     from nmtkit.formats.markup import REFERENCE
     from nmtkit.formats.segments import Segments
-    from nmtkit.formats.terms import read_terms
     from nmtkit.text.glossary import Glossary
 
     if alignments and nbest and not as_json:

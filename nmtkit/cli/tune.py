@@ -24,7 +24,7 @@ def tune(
 
     The list is NBEST or standard input. Its features, its total and the length all get weights.
     """
-    from nmtkit.files import TextFile
+    from nmtkit.formats.lines import TextFile
     from nmtkit.nbest.references import References
     from nmtkit.nbest.weights import format_weights
     from nmtkit.tuning import tune as library

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from nmtkit.corpus.sequences import Integers, Sequences
-from nmtkit.folders import as_bytes
+from nmtkit.formats.folders import as_bytes
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nmtkit.corpus.sequences import Integers, Sequences, writing_sequences
-from nmtkit.folders import FolderKind, read_lines, reading, write_lines
+from nmtkit.formats.folders import FolderKind, read_lines, reading, write_lines
 from nmtkit.text.codec import CODEC_FILES, Codec
 
 SUMMARY = "corpus.json"

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from nmtkit.corpus.arrays import writing_array
-from nmtkit.folders import reading
+from nmtkit.formats.arrays import writing_array
+from nmtkit.formats.folders import reading
 
 Integers = NDArray[np.integer]
 

@@ -11,8 +11,8 @@ import soxr
 
 from nmtkit.corpus.processes import in_processes
 from nmtkit.features.paths import Listed
-from nmtkit.folders import writing
 from nmtkit.formats.arrays import MAX_FRAMES, Frames
+from nmtkit.formats.folders import writing
 
 SAMPLE_RATE, BANDS = 16_000, 40
 FRAMES_A_SECOND = 100

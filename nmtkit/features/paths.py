@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nmtkit.errors import NmtkitError
-from nmtkit.files import TextFile
+from nmtkit.formats.lines import TextFile
 
 SOUND_SUFFIXES = frozenset({".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".sph"})
 

@@ -1,16 +1,18 @@
 """Arrays in the place of source lines: a `.npy` of N vectors or N frame sequences, or an `.npz` of N sequences."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import PurePath
+from pathlib import Path, PurePath
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from nmtkit.errors import NmtkitError
-from nmtkit.files import STANDARD_INPUT, FilePath, TextFile
+from nmtkit.formats.folders import writing
+from nmtkit.formats.lines import STANDARD_INPUT, FilePath, TextFile
 
 Frames = NDArray[np.floating]  # [S, F]: one source. A vector is a single frame.
 
@@ -104,3 +106,25 @@ class RowNumbers:
 
     def __iter__(self) -> Iterator[str]:
         return map(str, range(len(self.arrays)))
+
+
+@contextmanager
+def writing_array(path: Path, dtype: DTypeLike) -> Iterator[Callable[[NDArray[Any]], None]]:
+    """Give a function that appends rows to a `.npy` file. numpy leaves room in the header for their number to grow."""
+    shape = [0]
+    with writing(path) as file:
+
+        def write_header() -> None:
+            file.seek(0)
+            header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": tuple(shape)}
+            np.lib.format.write_array_header_1_0(file, header)
+
+        def append(rows: NDArray[Any]) -> None:
+            if not file.tell():
+                shape[1:] = rows.shape[1:]
+                write_header()
+            file.write(rows.astype(dtype, copy=False).tobytes())
+            shape[0] += len(rows)
+
+        yield append
+        write_header()

@@ -1,24 +1,26 @@
 """Parallel text: two line-aligned files, or both sides in one."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
 from nmtkit.errors import NmtkitError
-from nmtkit.files import TextFile, aligned_lines
-from nmtkit.formats import json_lines
 from nmtkit.formats.arrays import ArrayFile, RowNumbers
-from nmtkit.formats.columns import Column, Wanted, choose_columns
-from nmtkit.formats.labels import language_of_label
+from nmtkit.formats.columns import Column, Wanted, choose_columns, language_of_label
 from nmtkit.formats.languages import base_language, language_tag
+from nmtkit.formats.lines import TextFile, aligned_lines
 from nmtkit.formats.markup import REFERENCE, SOURCE, read_markup, root_of
 from nmtkit.formats.records import Record, peek
 from nmtkit.formats.segments import Segments
-from nmtkit.formats.tables import SAMPLE_ROWS, read_table
+from nmtkit.formats.tables import FIRST_LINE, SAMPLE_ROWS, read_json_lines, read_table
 
 PLACEHOLDER = "x"
 _PAIR_IN_NAME = re.compile(r"(?<![a-z])(?=([a-z]{2,3})[-_]([a-z]{2,3})(?![a-z]))")
+
+
+TURN_MARK = " ⏎ "
 
 
 class Bitext(NamedTuple):
@@ -71,8 +73,8 @@ def _records(file: TextFile, wanted: Wanted) -> Iterator[Record]:
         return read_markup(file, lines, root)
     if opening.lstrip().startswith("<?xml"):
         raise NmtkitError(f"{file} is XML, but neither TMX nor a WMT test set. Convert it to TSV.")
-    if json_lines.FIRST_LINE.match(opening) or {".jsonl", ".json"} & set(PurePath(file.path).suffixes):
-        return json_lines.read_json_lines(file, lines)
+    if FIRST_LINE.match(opening) or {".jsonl", ".json"} & set(PurePath(file.path).suffixes):
+        return read_json_lines(file, lines)
     return read_table(file, lines, wanted)
 
 
@@ -81,3 +83,37 @@ def _languages_in_name(file: TextFile) -> tuple[str | None, str | None]:
         if all(found := (language_tag(pair[0]), language_tag(pair[1]))):
             return found
     return None, None
+
+
+def as_context(lines: Iterable[str]) -> str:
+    return TURN_MARK.join(lines)
+
+
+def monotext(file: TextFile, context: int, language: str | None) -> Bitext:
+    lines = (line for (line,) in aligned_lines(Segments(file, SOURCE)))
+    pairs = _following(lines, context) if context else ((line, line) for line in lines if line.strip())
+    return Bitext(str(file), pairs, (language, language))
+
+
+def _following(lines: Iterable[str], context: int) -> Iterator[tuple[str, str]]:
+    """A blank line ends a dialogue, a stanza or a function."""
+    before: deque[str] = deque(maxlen=context)
+    for line in lines:
+        if not line.strip():
+            before.clear()
+            continue
+        if before:
+            yield as_context(before), line
+        before.append(line)
+
+
+def read_terms(file: TextFile, languages: Sequence[str]) -> dict[str, str]:
+    terms: dict[str, str] = {}
+    *columns, records = open_columns(file, Wanted(languages=languages, glossary=True))
+    for line, fields in records:
+        source, target = (column.text(fields).strip() for column in columns)
+        if not source or not target:
+            raise NmtkitError(f"{file}, line {line}: a term has no counterpart. Fill in both sides, or delete the row.")
+        if terms.setdefault(source, target) != target:
+            raise NmtkitError(f"{file}, line {line}: {source!r} is both {terms[source]!r} and {target!r}. Keep one.")
+    return terms

@@ -7,8 +7,8 @@ from html.parser import HTMLParser
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
 from nmtkit.errors import NmtkitError
-from nmtkit.files import TextFile
 from nmtkit.formats.languages import base_language
+from nmtkit.formats.lines import TextFile
 from nmtkit.formats.records import Record, report_skipped
 
 SOURCE, REFERENCE, SYSTEM = "src", "ref", "hyp"  # a field's name in a WMT file begins with its role

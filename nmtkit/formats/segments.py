@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from nmtkit.errors import NmtkitError
-from nmtkit.files import FilePath, TextFile, aligned_lines
+from nmtkit.formats.lines import FilePath, TextFile, aligned_lines
 from nmtkit.formats.markup import REFERENCE, SOURCE, SYSTEM, read_markup, root_may_follow, root_of
 from nmtkit.formats.records import Record, peek, report_skipped
 

@@ -1,6 +1,10 @@
-"""TSV and CSV, as programs write them and as spreadsheets save them. Every row is read, reported or refused."""
+"""Tables: TSV and CSV as programs and spreadsheets save them, and JSON Lines.
+
+Every row is read, reported or refused.
+"""
 
 import csv
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -8,9 +12,8 @@ from itertools import chain, islice, pairwise, tee
 from typing import Any
 
 from nmtkit.errors import NmtkitError
-from nmtkit.files import MAX_LINE_CHARACTERS, TextFile
-from nmtkit.formats.columns import Wanted
-from nmtkit.formats.labels import header_meanings
+from nmtkit.formats.columns import Wanted, header_meanings
+from nmtkit.formats.lines import MAX_LINE_CHARACTERS, TextFile
 from nmtkit.formats.records import Record, peek, report_skipped
 
 Row = tuple[int, list[str]]  # its line, and its cells
@@ -19,6 +22,10 @@ SAMPLE_ROWS, QUOTING_LINES = 200, 5000
 DELIMITERS = {"\t": "tabs", "|||": "|||", ";": "semicolons", ",": "commas", "|": "bars"}
 
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*+)(?:"(?![^\t\n])|\Z)')  # of a TSV, maybe cut off by its sample
+
+
+FIRST_LINE = re.compile(r'\s*(?:\[\s*$|\[?\s*\{\s*(?:"|$))')  # also of an array, to be refused by name
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def read_table(file: TextFile, lines: Iterator[str], wanted: Wanted) -> Iterator[Record]:
@@ -150,3 +157,27 @@ def _width(cells: list[str]) -> int:
 def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
     """The commonest number of cells, above one if any row has more, and how many rows have it."""
     return max(Counter(map(_width, rows)).items(), key=lambda item: (item[0] > 1, item[1]), default=(0, 0))
+
+
+def read_json_lines(file: TextFile, lines: Iterator[str]) -> Iterator[Record]:
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                yield Record(number, _fields(line))
+            except (ValueError, RecursionError) as error:
+                reason = getattr(error, "msg", error)
+                raise NmtkitError(f"{file}, line {number}: {reason}. Put one JSON object on each line.") from None
+
+
+def _fields(line: str) -> dict[str, str]:
+    if line.lstrip().startswith("["):
+        raise ValueError("it is a JSON array")
+    found = json.loads(line, parse_int=str, parse_float=str, strict=False)
+    if not isinstance(found, dict):
+        raise ValueError("it is not an object")
+    nested = next((value for key, value in found.items() if key.strip().lower() == "translation"), None)
+    values = nested if isinstance(nested, dict) else found
+    texts = {key: value or "" for key, value in values.items() if isinstance(value, str | None)}
+    if "\\u" in line and any(_SURROGATE.search(text) or "\0" in text for text in texts.values()):
+        raise ValueError("an escape in it is not a character of text")
+    return {key.strip().lower(): text for key, text in texts.items()}

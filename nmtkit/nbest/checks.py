@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from nmtkit.errors import NmtkitError
-from nmtkit.files import TextFile
+from nmtkit.formats.lines import TextFile
 from nmtkit.nbest.rows import SEARCH_FEATURE, Row, read_groups
 from nmtkit.text.codec import Codec, Side
 from nmtkit.text.scripts import UNSPACED

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from nmtkit.files import TextFile
+from nmtkit.formats.lines import TextFile
 from nmtkit.nbest.bleu import ORDER, Counts, bleu
 from nmtkit.nbest.references import References
 from nmtkit.nbest.reranking import line_for_each_id

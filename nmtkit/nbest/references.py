@@ -9,7 +9,7 @@ from unicodedata import normalize
 import regex
 from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 
-from nmtkit.files import FilePath, TextFile, aligned_lines
+from nmtkit.formats.lines import FilePath, TextFile, aligned_lines
 from nmtkit.formats.markup import REFERENCE
 from nmtkit.formats.segments import read_all
 from nmtkit.nbest.bleu import WIDTH, Counts, bleu_counts

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from nmtkit.errors import NmtkitError
-from nmtkit.files import TextFile
+from nmtkit.formats.lines import TextFile
 from nmtkit.formats.records import peek
 from nmtkit.nbest.checks import checked_groups
 from nmtkit.nbest.rows import NEURAL, NEURAL_PREFIX, SEARCH_FEATURE, UNLABELLED, Row

@@ -7,8 +7,8 @@ from itertools import chain, count, islice, pairwise
 from typing import Any, TypeVar
 
 from nmtkit.errors import NmtkitError
-from nmtkit.files import FilePath, TextFile, aligned_lines
 from nmtkit.formats.arrays import ArrayFile, RowNumbers
+from nmtkit.formats.lines import FilePath, TextFile, aligned_lines
 from nmtkit.formats.markup import SOURCE
 from nmtkit.formats.records import peek
 from nmtkit.formats.segments import Segments

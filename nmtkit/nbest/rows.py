@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from nmtkit.errors import NmtkitError
-from nmtkit.files import TextFile
+from nmtkit.formats.lines import TextFile
 from nmtkit.formats.records import peek
 from nmtkit.text.style import has_factors, join_subwords, strip_factors
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Set
 from operator import mul
 
 from nmtkit.errors import NmtkitError
-from nmtkit.files import TextFile
+from nmtkit.formats.lines import TextFile
 from nmtkit.nbest.rows import NEURAL, UNLABELLED, Features, Row, parse_features
 
 log = logging.getLogger(__name__)

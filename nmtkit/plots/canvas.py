@@ -10,7 +10,7 @@ from pathlib import Path
 from matplotlib import font_manager, rc_context
 from matplotlib.figure import Figure
 
-from nmtkit.folders import write_atomically
+from nmtkit.formats.folders import write_atomically
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from subword_nmt.apply_bpe import check_vocab_and_split, encode
 
-from nmtkit.folders import read_lines, reading, write_lines
+from nmtkit.formats.folders import read_lines, reading, write_lines
 from nmtkit.text.tokenizer import JOINER
 
 Merge = tuple[str, str]

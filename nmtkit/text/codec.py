@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import NonNegativeInt, PositiveInt, TypeAdapter
 
-from nmtkit.folders import reading, write_lines
+from nmtkit.formats.folders import reading, write_lines
 from nmtkit.text.bpe import Bpe
 from nmtkit.text.numbers import NumberMarks
 from nmtkit.text.style import Style

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from nmtkit.folders import read_lines, write_lines
+from nmtkit.formats.folders import read_lines, write_lines
 from nmtkit.text.tokenizer import JOINER
 
 PAD, UNKNOWN, START, END = range(4)

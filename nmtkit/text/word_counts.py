@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtkit.folders import reading
+from nmtkit.formats.folders import reading
 from nmtkit.text.scripts import CASED
 from nmtkit.text.tokenizer import JOINER
 from nmtkit.text.vocabulary import MIN_SUBWORD_COUNT, Vocabulary

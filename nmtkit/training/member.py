@@ -12,7 +12,7 @@ from torch import Tensor
 
 from nmtkit.checkpoint import load_tensors, save_tensors
 from nmtkit.errors import NmtkitError
-from nmtkit.folders import reading, write_lines
+from nmtkit.formats.folders import reading, write_lines
 from nmtkit.hardware import Stopped
 from nmtkit.inference.engine import Engine
 from nmtkit.model_folder import ModelFolder

@@ -16,7 +16,7 @@ import torch
 from nmtkit.config import Budget, Config
 from nmtkit.corpus.prepared import PreparedData
 from nmtkit.errors import NmtkitError
-from nmtkit.folders import (
+from nmtkit.formats.folders import (
     MANIFEST,
     check_apart,
     check_space,

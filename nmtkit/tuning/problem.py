@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nmtkit.errors import NmtkitError
-from nmtkit.files import TextFile
+from nmtkit.formats.lines import TextFile
 from nmtkit.nbest.bleu import Counts
 from nmtkit.nbest.references import References
 from nmtkit.nbest.rows import Features, Row

@@ -13,8 +13,8 @@ import safetensors.numpy
 
 from benchmarks.peers import Fairseq, Marian, OpenNmt, Peer, Text
 from benchmarks.shell import CORES, bleu, run, side_by_side
-from nmtkit.files import TextFile
-from nmtkit.folders import write_lines
+from nmtkit.formats.folders import write_lines
+from nmtkit.formats.lines import TextFile
 from nmtkit.nbest.rows import read_rows
 
 Result = dict[str, Any]

@@ -5,9 +5,9 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from nmtkit.files import TextFile
-from nmtkit.folders import write_lines
 from nmtkit.formats.bitext import one_file
+from nmtkit.formats.folders import write_lines
+from nmtkit.formats.lines import TextFile
 
 files = {path.name: path for path in sorted(Path(sys.argv[1]).rglob("*"), reverse=True) if "__MACOSX" not in path.parts}
 table = files.get("Flickr8k.token.txt") or files.get("captions.txt") or sys.exit(f"{sys.argv[1]} has no captions.txt")

@@ -12,12 +12,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, zip_longest
+from os import PathLike
 
 import webencodings
 from xopen import xopen
 
 from nmtkit.errors import NmtkitError
-from nmtkit.options import FilePath
+
+FilePath = str | PathLike[str]
+Files = FilePath | tuple[FilePath, FilePath]  # parallel text: both sides in one file, or a file for each
 
 STANDARD_INPUT = "-"
 BLOCK_BYTES = 1 << 16
