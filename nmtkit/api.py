@@ -10,10 +10,7 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from nmtkit.errors import NmtkitError, UsageError, is_out_of_memory
-from nmtkit.formats.lines import FilePath, Files
-from nmtkit.host import is_follower
-from nmtkit.options import (
+from nmtkit.config.options import (
     Checks,
     Device,
     Encoding,
@@ -26,6 +23,9 @@ from nmtkit.options import (
     check_value,
     checked,
 )
+from nmtkit.errors import NmtkitError, UsageError, is_out_of_memory
+from nmtkit.formats.lines import FilePath, Files
+from nmtkit.host import is_follower
 
 if TYPE_CHECKING:
     from nmtkit.corpus.preprocess import Report
@@ -120,7 +120,7 @@ def train(
         follow(Path(data), Hardware.choose(device, threads, precision), stop)
         return []
 
-    from nmtkit.configuring import resolve_config
+    from nmtkit.config.loading import resolve_config
     from nmtkit.formats.folders import hidden_sibling
     from nmtkit.training.inheriting import inherited_settings
 

@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from nmtkit.corpus.prepared import PREPARED, PreparedData
 from nmtkit.formats.folders import kind_of, reading
 from nmtkit.model_folder import MODEL, ModelFolder
-from nmtkit.text.codec import Codec
+from nmtkit.text.processor import Codec
 
 
 def describe(path: Path) -> dict[str, Any]:

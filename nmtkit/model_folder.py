@@ -7,12 +7,12 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from nmtkit.config import Config
-from nmtkit.configuring import read_config
+from nmtkit.config.loading import read_config
+from nmtkit.config.settings import Config
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.folders import MANIFEST, FolderKind, reading
 from nmtkit.record import Record
-from nmtkit.text.codec import CODEC_FILES, Codec
+from nmtkit.text.processor import CODEC_FILES, Codec
 
 CONFIG = "config.yaml"
 DATA_FINGERPRINT = "data.sha256"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from nmtkit.config.options import PreprocessOptions
 from nmtkit.corpus.prepared import PREPARED
 from nmtkit.corpus.preprocess import Report, preprocess
 from nmtkit.corpus.spool import Progress
@@ -16,8 +17,7 @@ from nmtkit.formats.languages import base_language, language_of
 from nmtkit.formats.lines import Files, TextFile
 from nmtkit.host import usable_cores
 from nmtkit.model_folder import MODEL
-from nmtkit.options import PreprocessOptions
-from nmtkit.text.codec import Codec
+from nmtkit.text.processor import Codec
 
 log = logging.getLogger(__name__)
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nmtkit.checkpoint import load_member
+from nmtkit.config.options import NbestSize, Option, SearchOptions, check_value, checked
 from nmtkit.decoding.translations import Translation
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.arrays import as_frames
@@ -22,7 +23,6 @@ from nmtkit.inference.engine import Engine, Item, Source
 from nmtkit.inference.scoring import score_pairs
 from nmtkit.inference.vectors import sentence_vectors
 from nmtkit.model_folder import ModelFolder
-from nmtkit.options import NbestSize, Option, SearchOptions, check_value, checked
 from nmtkit.precision import for_inference
 from nmtkit.text.glossary import Glossary
 from nmtkit.text.pipeline import TextPipeline

@@ -12,7 +12,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 import nmtkit
-from nmtkit.configuring import parse_overrides
+from nmtkit.config.loading import parse_overrides
 
 DATA = Path(__file__).parent.parent / "data"
 STORED = Path(__file__).parent / "stored"

@@ -6,7 +6,7 @@ from itertools import cycle
 
 import torch
 
-from nmtkit.configuring import preset_names, resolve_config
+from nmtkit.config.loading import preset_names, resolve_config
 from nmtkit.decoding.forced import forced_scores
 from nmtkit.errors import NmtkitError
 from nmtkit.interface import padded

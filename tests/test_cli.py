@@ -10,7 +10,7 @@ from conftest import COMMAND, DATA, run, sample_files
 
 import nmtkit
 from nmtkit.cli.main import main
-from nmtkit.configuring import preset_names
+from nmtkit.config.loading import preset_names
 
 SCORE = ["score", "--ref", DATA / "test.fr", DATA / "test.fr"]
 

@@ -5,7 +5,7 @@ import torch
 from networks import CONFIGS, SOURCES, TARGETS, network, scores, settings
 from torch.nn import functional
 
-from nmtkit.configuring import resolve_config
+from nmtkit.config.loading import resolve_config
 from nmtkit.models.attention import ATTENTIONS
 from nmtkit.models.cells import CELLS
 from nmtkit.models.dropout import dropout, dropping

@@ -8,7 +8,7 @@ import yaml
 from conftest import SMALL, contents, run, sample, sample_files, write
 
 import nmtkit
-from nmtkit.configuring import read_config
+from nmtkit.config.loading import read_config
 from nmtkit.model_folder import ModelFolder
 from nmtkit.training.schedule import dropout_rate
 

@@ -7,7 +7,7 @@ import pytest
 from test_formats import PAIRS, SAVED_AS, sgml
 
 from nmtkit import NmtkitError
-from nmtkit.configuring import preset_path, resolve_config
+from nmtkit.config.loading import preset_path, resolve_config
 from nmtkit.formats.bitext import one_file
 from nmtkit.formats.lines import TextFile
 from nmtkit.formats.segments import Segments

@@ -8,7 +8,7 @@ import torch
 from networks import CPU, SOURCES, network
 from torch.nn import functional
 
-from nmtkit.configuring import resolve_config
+from nmtkit.config.loading import resolve_config
 from nmtkit.hardware import Hardware, Workers
 from nmtkit.interface import padded, previous_tokens
 from nmtkit.models.seq2seq import Seq2Seq

@@ -9,7 +9,7 @@ import torch
 from networks import CHOICES, CONFIGS, CPU, SOURCES, TARGETS, VOCABULARY, network, scores, settings
 
 from nmtkit.checkpoint import load_member, save_tensors
-from nmtkit.configuring import read_config
+from nmtkit.config.loading import read_config
 from nmtkit.decoding.beam import Search, beam_search
 from nmtkit.decoding.ensemble import Ensemble
 from nmtkit.decoding.forced import forced_scores
@@ -19,7 +19,7 @@ from nmtkit.model_folder import ModelFolder
 from nmtkit.models.linear import gradients, noting_steps
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.precision import for_inference
-from nmtkit.text.codec import TextSettings
+from nmtkit.text.processor import TextSettings
 from nmtkit.text.vocabulary import PAD
 from nmtkit.training.learner import Learner
 from nmtkit.training.schedule import Rates

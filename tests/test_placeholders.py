@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from nmtkit.decoding.repetition import RepetitionLimits
 from nmtkit.text.casing import in_capitals
-from nmtkit.text.codec import Codec
-from nmtkit.text.forms import PlaceholderFinder
 from nmtkit.text.numbers import NumberMarks
 from nmtkit.text.pipeline import TextPipeline
-from nmtkit.text.restoring import restore
+from nmtkit.text.placeholder_finder import PlaceholderFinder
+from nmtkit.text.postprocessing import restore
+from nmtkit.text.processor import Codec
 from nmtkit.text.slots import SlotOrder
 from nmtkit.text.tokenizer import detokenize
 from nmtkit.training.lexicon import Lexicon

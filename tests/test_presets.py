@@ -5,7 +5,7 @@ import pytest
 from conftest import lines_of, refusal, run, sample, train_here, write
 
 import nmtkit
-from nmtkit.configuring import preset_names, preset_path, resolve_config
+from nmtkit.config.loading import preset_names, preset_path, resolve_config
 from nmtkit.models.attention import ATTENTIONS
 from nmtkit.models.cells import CELLS
 

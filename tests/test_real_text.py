@@ -10,12 +10,12 @@ import pytest
 from conftest import EXACT, STORED, as_text, lines_of, refusal, run, sample, train_here, write
 
 import nmtkit
-from nmtkit.config import AugmentationConfig
-from nmtkit.configuring import preset_names, resolve_config
+from nmtkit.config.loading import preset_names, resolve_config
+from nmtkit.config.settings import AugmentationConfig
 from nmtkit.corpus.batches import TrainingBatches
 from nmtkit.corpus.prepared import PreparedData
-from nmtkit.text.codec import Codec
 from nmtkit.text.pipeline import TextPipeline
+from nmtkit.text.processor import Codec
 from nmtkit.training.augmentation import Augmenter
 
 SOURCES = [line for line in sample("test.en", 50) if line.endswith(".")]

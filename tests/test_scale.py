@@ -18,7 +18,7 @@ from test_faults import SMALL_BLOCKS, TINY, wait_for
 from test_learning import PAIRS, learner
 
 import nmtkit
-from nmtkit.configuring import resolve_config
+from nmtkit.config.loading import resolve_config
 from nmtkit.corpus import batches, spool
 from nmtkit.corpus.prepared import PreparedData
 from nmtkit.hardware import Hardware

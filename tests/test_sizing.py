@@ -5,7 +5,7 @@ import pytest
 import yaml
 from conftest import run
 
-from nmtkit.configuring import resolve_config
+from nmtkit.config.loading import resolve_config
 from nmtkit.corpus.sequences import Sequences
 from nmtkit.hardware import Hardware
 from nmtkit.training.sizing import choose_settings

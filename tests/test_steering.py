@@ -11,8 +11,8 @@ import torch
 from conftest import EXACT, as_text, lines_of, refusal, run, sample, train_here, write
 
 import nmtkit
+from nmtkit.config.options import SearchOptions
 from nmtkit.decoding.steering import sample as draw
-from nmtkit.options import SearchOptions
 from nmtkit.text.glossary import Glossary
 
 SOURCES, TARGETS = sample("test.en", 40), sample("test.fr", 40)

@@ -14,10 +14,9 @@ from subword_nmt.learn_bpe import learn_bpe as their_learn_bpe
 import nmtkit
 from nmtkit.corpus.prepared import PreparedData
 from nmtkit.formats.languages import base_language, language_of
-from nmtkit.text.bpe import Bpe
-from nmtkit.text.codec import Codec, Side, TextSettings
-from nmtkit.text.merges import learn_bpe
+from nmtkit.text.bpe import Bpe, learn_bpe
 from nmtkit.text.pipeline import TextPipeline
+from nmtkit.text.processor import Codec, Side, TextSettings
 from nmtkit.text.sentences import SentenceSplitter
 from nmtkit.text.tokenizer import JOINER, Tokenizer, detokenize
 from nmtkit.text.vocabulary import SPECIALS, Vocabulary

@@ -10,8 +10,8 @@ import torch
 from conftest import COMMAND, DATA, EXACT, SMALL, contents, refusal, run, sample, sample_files, train_here, write
 
 import nmtkit
-from nmtkit.config import Budget
-from nmtkit.configuring import resolve_config
+from nmtkit.config.loading import resolve_config
+from nmtkit.config.settings import Budget
 from nmtkit.training import learner, validation
 
 

@@ -6,7 +6,7 @@ import click
 import nmtkit
 from nmtkit.cli.options import model_options, options_of, text_options
 from nmtkit.cli.streams import open_text, print_lines
-from nmtkit.options import SearchOptions
+from nmtkit.config.options import SearchOptions
 
 EXAMPLE = """\b
 Example:

@@ -11,7 +11,7 @@ from click.core import ParameterSource
 
 import nmtkit
 from nmtkit.cli.streams import start_logging
-from nmtkit.options import Option, check_value, option_of
+from nmtkit.config.options import Option, check_value, option_of
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -92,7 +92,7 @@ HARDWARE = "device", "threads", "precision"
 
 
 def complete_preset(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    from nmtkit.configuring import preset_names
+    from nmtkit.config.loading import preset_names
 
     return [name for name in preset_names() if name.startswith(typed)]
 

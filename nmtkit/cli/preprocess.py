@@ -5,7 +5,7 @@ import click
 import nmtkit
 from nmtkit.cli.options import given, options_of, quiet_option
 from nmtkit.cli.streams import log
-from nmtkit.options import PreprocessOptions
+from nmtkit.config.options import PreprocessOptions
 
 EXAMPLE = """\b
 Example:

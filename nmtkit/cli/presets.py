@@ -15,7 +15,7 @@ Example:
 @quiet_option
 def presets(name: str | None) -> None:
     """List the presets, or print one to copy and edit."""
-    from nmtkit.configuring import preset_names, preset_path
+    from nmtkit.config.loading import preset_names, preset_path
     from nmtkit.formats.lines import TextFile
 
     if name:

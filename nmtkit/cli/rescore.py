@@ -3,7 +3,7 @@ import click
 import nmtkit
 from nmtkit.cli.options import model_options, options_of, text_options
 from nmtkit.cli.streams import log, print_lines
-from nmtkit.options import Precision
+from nmtkit.config.options import Precision
 
 EXAMPLE = """\b
 Example:

@@ -46,7 +46,7 @@ def train(out: str, overrides: tuple[str, ...], tensorboard: Path | None, ranks:
     started = time.monotonic()
     from nmtkit.cli.progress import showing_progress
     from nmtkit.cli.tensorboard import logging_curves
-    from nmtkit.configuring import parse_overrides
+    from nmtkit.config.loading import parse_overrides
 
     if tensorboard and tensorboard.resolve().is_relative_to(Path(out).resolve()):
         raise click.UsageError("--tensorboard must lie outside the model folder.")

@@ -9,8 +9,8 @@ import click
 import nmtkit
 from nmtkit.cli.options import model_options, option, options_of, text_options
 from nmtkit.cli.streams import WINDOW_LINES, log, open_source, print_lines
+from nmtkit.config.options import NbestSize, Precision, SearchOptions
 from nmtkit.errors import NmtkitError
-from nmtkit.options import NbestSize, Precision, SearchOptions
 
 if TYPE_CHECKING:
     from nmtkit.inference.details import Details

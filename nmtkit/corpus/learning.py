@@ -5,16 +5,15 @@ from functools import lru_cache
 
 import numpy as np
 
+from nmtkit.config.options import PreprocessOptions
 from nmtkit.corpus.selection import Segment, Selection, Survey
 from nmtkit.corpus.spool import Spool
 from nmtkit.formats.arrays import Frames
-from nmtkit.options import PreprocessOptions
-from nmtkit.text.bpe import Bpe
-from nmtkit.text.codec import CACHED_WORDS, Codec, TextSettings
+from nmtkit.text.bpe import Bpe, learn_bpe
 from nmtkit.text.endings import common_endings
-from nmtkit.text.merges import learn_bpe
 from nmtkit.text.names import copies_names, share_a_script
 from nmtkit.text.numbers import NumberMarks
+from nmtkit.text.processor import CACHED_WORDS, Codec, TextSettings
 from nmtkit.text.sentences import SentenceSplitter
 from nmtkit.text.style import Style
 from nmtkit.text.vocabulary import HINTS, SLOTS, Vocabulary

@@ -13,7 +13,7 @@ import numpy as np
 
 from nmtkit.corpus.sequences import Integers, Sequences, writing_sequences
 from nmtkit.formats.folders import FolderKind, read_lines, reading, write_lines
-from nmtkit.text.codec import CODEC_FILES, Codec
+from nmtkit.text.processor import CODEC_FILES, Codec
 
 SUMMARY = "corpus.json"
 VALIDATION_FILES = "valid.source.txt", "valid.target.txt"

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from nmtkit.config.options import PreprocessOptions
 from nmtkit.corpus.array_sources import groups_of, in_chunks, scaling_of, selected
 from nmtkit.corpus.cleaning import Mask
 from nmtkit.corpus.learning import extended_codec, learn_merges, new_codec, segmenters
@@ -20,9 +21,8 @@ from nmtkit.corpus.suspicions import suspicions
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.bitext import Bitext
 from nmtkit.formats.languages import base_language
-from nmtkit.options import PreprocessOptions
-from nmtkit.text.codec import Codec, Side, TextSettings
 from nmtkit.text.pipeline import MAX_TOKENS
+from nmtkit.text.processor import Codec, Side, TextSettings
 from nmtkit.text.targets import fit_whole
 from nmtkit.text.vocabulary import UNKNOWN
 

@@ -8,11 +8,11 @@ from itertools import chain
 
 import numpy as np
 
+from nmtkit.config.options import PreprocessOptions
 from nmtkit.corpus.cleaning import Mask, clean, length_faults, repeats
 from nmtkit.corpus.sequences import Integers
 from nmtkit.corpus.spool import Block, Spool, add_counts, hash_of
-from nmtkit.options import PreprocessOptions
-from nmtkit.text.codec import TextSettings
+from nmtkit.text.processor import TextSettings
 from nmtkit.text.style import SAMPLE_LINES
 from nmtkit.text.tokenizer import detokenize
 

@@ -12,7 +12,7 @@ import numpy as np
 from nmtkit.corpus.interning import InternedText, Interner
 from nmtkit.corpus.processes import in_processes
 from nmtkit.corpus.sequences import Integers
-from nmtkit.text.codec import CACHED_WORDS
+from nmtkit.text.processor import CACHED_WORDS
 from nmtkit.text.tokenizer import Tokenizer
 
 BLOCK_CHARACTERS = 4_000_000

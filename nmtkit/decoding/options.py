@@ -2,9 +2,9 @@
 
 import math
 
+from nmtkit.config.options import SearchOptions
 from nmtkit.decoding.beam import Search, default_margin
-from nmtkit.options import SearchOptions
-from nmtkit.text.codec import Side
+from nmtkit.text.processor import Side
 from nmtkit.text.vocabulary import END, PAD, SLOTS, START, UNKNOWN
 
 LENGTH_OFFSETS = {"plain": 0, "gnmt": 5}

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nmtkit.options import SearchOptions
+from nmtkit.config.options import SearchOptions
 
 
 class Steer:

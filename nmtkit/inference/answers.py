@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
+from nmtkit.config.options import SearchOptions
 from nmtkit.decoding.translations import Translation, join_parts
 from nmtkit.inference.engine import Engine, Source
 from nmtkit.inference.requests import Request, read_source, requests_for
 from nmtkit.inference.searching import Found, Searcher
-from nmtkit.options import SearchOptions
-from nmtkit.text.forms import PlaceholderFinder
+from nmtkit.text.placeholder_finder import PlaceholderFinder
 
 LOST_SHARE = 0.8  # of the length of its halves' translations, below which a translation has lost one of them
 MAX_GROWTH = 1.5  # in characters

@@ -16,8 +16,8 @@ from nmtkit.formats.arrays import Frames
 from nmtkit.hardware import Workers
 from nmtkit.interface import Predictor, padded
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.text.forms import PlaceholderFinder
 from nmtkit.text.pipeline import MAX_TOKENS, Sentence, TextPipeline
+from nmtkit.text.placeholder_finder import PlaceholderFinder
 from nmtkit.text.targets import TargetReader
 
 # For each kind of device: the hypotheses in a batch, and their scores over the vocabulary.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from nmtkit.errors import NmtkitError
 from nmtkit.inference.engine import Engine, Source, check_length
-from nmtkit.text.forms import PlaceholderFinder
 from nmtkit.text.pipeline import Sentence
+from nmtkit.text.placeholder_finder import PlaceholderFinder
 from nmtkit.text.sentences import SentenceSplitter
 from nmtkit.text.tokenizer import JOINER
 from nmtkit.text.words import Unit

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from nmtkit.config.options import SearchOptions
 from nmtkit.decoding.beam import Constraint, Hypothesis, Search, beam_search
 from nmtkit.decoding.options import search_for
 from nmtkit.decoding.repetition import RepetitionLimits
@@ -14,10 +15,9 @@ from nmtkit.decoding.translations import Translation, first_distinct
 from nmtkit.inference.engine import Engine
 from nmtkit.inference.readings import read_pairs
 from nmtkit.inference.requests import Request, prefix_subwords
-from nmtkit.options import SearchOptions
 from nmtkit.text.pipeline import Sentence
 from nmtkit.text.placeholders import holds_all
-from nmtkit.text.restoring import needs_attention, restore
+from nmtkit.text.postprocessing import needs_attention, restore
 from nmtkit.text.slots import SlotOrder
 from nmtkit.text.tokenizer import detokenize
 from nmtkit.text.vocabulary import END

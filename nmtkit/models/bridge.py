@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from nmtkit.config import ModelConfig
+from nmtkit.config.settings import ModelConfig
 from nmtkit.models.cells import CELLS, CellState
 from nmtkit.models.encoders import Encoded
 

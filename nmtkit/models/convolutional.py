@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nmtkit.config import ModelConfig
+from nmtkit.config.settings import ModelConfig
 from nmtkit.interface import Memory
 from nmtkit.models.attention import ATTENTIONS
 from nmtkit.models.bridge import Source

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from nmtkit.config import ModelConfig
+from nmtkit.config.settings import ModelConfig
 from nmtkit.interface import Memory, State
 from nmtkit.models.attention import ATTENTIONS
 from nmtkit.models.bridge import Source

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nmtkit.config import ModelConfig
+from nmtkit.config.settings import ModelConfig
 from nmtkit.models.cells import CELLS, CellState
 from nmtkit.models.dropout import dropout
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nmtkit.config import ModelConfig
+from nmtkit.config.settings import ModelConfig
 from nmtkit.errors import NmtkitError
 from nmtkit.interface import Memory, State, Step, real_positions
 from nmtkit.models.attention import ATTENTIONS
@@ -14,7 +14,7 @@ from nmtkit.models.convolutional import ConvolutionalDecoder, ConvolutionalEncod
 from nmtkit.models.decoders import AttentiveDecoder, Decoded, PlainDecoder
 from nmtkit.models.encoders import BidirectionalEncoder, ForwardEncoder, NoEncoder, PyramidalEncoder
 from nmtkit.models.linear import lookup
-from nmtkit.text.codec import Codec
+from nmtkit.text.processor import Codec
 
 ENCODERS = {
     "forward": ForwardEncoder,

@@ -13,7 +13,7 @@ import numpy as np
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.lines import TextFile
 from nmtkit.nbest.rows import SEARCH_FEATURE, Row, read_groups
-from nmtkit.text.codec import Codec, Side
+from nmtkit.text.processor import Codec, Side
 from nmtkit.text.scripts import UNSPACED
 from nmtkit.text.style import unescape
 from nmtkit.text.vocabulary import UNKNOWN

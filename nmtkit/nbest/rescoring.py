@@ -14,7 +14,7 @@ from nmtkit.formats.records import peek
 from nmtkit.formats.segments import Segments
 from nmtkit.nbest.checks import check_coverage, check_direction, check_id, check_source, checked_groups
 from nmtkit.nbest.rows import NEURAL_PREFIX, Row, format_score
-from nmtkit.text.codec import Codec, Side
+from nmtkit.text.processor import Codec, Side
 from nmtkit.text.restyling import Restyler, knows_marks
 from nmtkit.text.style import Style
 

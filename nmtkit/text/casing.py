@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from nmtkit.text.codec import Side
+from nmtkit.text.processor import Side
 from nmtkit.text.scripts import CASED
 from nmtkit.text.word_counts import Counts
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from nmtkit.text.codec import Codec
 from nmtkit.text.placeholders import CLOSE
+from nmtkit.text.processor import Codec
 from nmtkit.text.tokenizer import JOINER
 from nmtkit.text.vocabulary import Vocabulary
 

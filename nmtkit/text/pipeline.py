@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nmtkit.text.casing import LETTERS, Recaser, in_capitals
-from nmtkit.text.codec import Codec
 from nmtkit.text.endings import CLOSERS, FINAL_MARKS, ending_tokens, likely_endings
-from nmtkit.text.forms import PlaceholderFinder
 from nmtkit.text.names import share_a_script
+from nmtkit.text.placeholder_finder import PlaceholderFinder
 from nmtkit.text.placeholders import BREAK, MARKER, WORD, Marked, Placeholder
+from nmtkit.text.processor import Codec
 from nmtkit.text.sentences import (
     Segment,
     SentenceSplitter,

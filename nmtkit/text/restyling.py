@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from nmtkit.text.casing import likeliest_case
-from nmtkit.text.codec import Side
+from nmtkit.text.processor import Side
 from nmtkit.text.style import ESCAPES, FIRST_LETTER, Style, escape, unescape, unmarked, unmarking_steps
 from nmtkit.text.tokenizer import Tokenizer, detokenize
 

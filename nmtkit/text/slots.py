@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from nmtkit.text.codec import Codec
 from nmtkit.text.placeholders import Placeholder
+from nmtkit.text.processor import Codec
 from nmtkit.text.vocabulary import HINTS, SLOTS, Vocabulary
 from nmtkit.text.words import Unit
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from nmtkit.text.casing import LETTERS, in_capitals, likeliest_case
-from nmtkit.text.codec import CACHED_WORDS, Codec
 from nmtkit.text.endings import FINAL_MARKS, ending_tokens
 from nmtkit.text.pipeline import MAX_TOKENS, Sentence, TextPipeline
 from nmtkit.text.placeholders import MARKERS, Marked, Placeholder, locate
+from nmtkit.text.processor import CACHED_WORDS, Codec
 from nmtkit.text.slots import Slot, target_ids
 from nmtkit.text.words import Unit, marked_tokens
 

@@ -7,9 +7,9 @@ from functools import lru_cache
 from itertools import accumulate, groupby, pairwise
 
 from nmtkit.text.casing import FAMILIAR, LETTERS, Recaser, in_capitals
-from nmtkit.text.codec import CACHED_WORDS, Codec
 from nmtkit.text.names import NameFinder, Position
 from nmtkit.text.placeholders import CLOSE, MARKER, MARKERS, NAME, NUMBER, OPEN, WORD, Marked, Placeholder
+from nmtkit.text.processor import CACHED_WORDS, Codec
 from nmtkit.text.scripts import CASED, UNSPACED
 from nmtkit.text.sentences import is_title, lacks_vowels
 from nmtkit.text.tokenizer import JOINER, Tokenizer, detokenize, with_joiners

@@ -8,7 +8,7 @@ from random import Random
 
 import numpy as np
 
-from nmtkit.config import AugmentationConfig
+from nmtkit.config.settings import AugmentationConfig
 from nmtkit.corpus.batches import TrainingBatches, exactly
 from nmtkit.corpus.prepared import PreparedData
 from nmtkit.text.names import LEARNT

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nmtkit.text.codec import Codec, Side
 from nmtkit.text.names import looks_like_a_name
+from nmtkit.text.processor import Codec, Side
 from nmtkit.text.tokenizer import JOINER
 from nmtkit.text.vocabulary import UNKNOWN
 from nmtkit.training.objective import Pair

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from nmtkit.configuring import read_config
+from nmtkit.config.loading import read_config
 from nmtkit.corpus.prepared import PreparedData
 from nmtkit.model_folder import CONFIG, PARENT, ModelFolder
-from nmtkit.text.codec import Codec
+from nmtkit.text.processor import Codec
 
 
 def gives_only_its_encoder(parent: Codec, data: Codec) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nmtkit.config import TrainingConfig
+from nmtkit.config.settings import TrainingConfig
 from nmtkit.errors import is_out_of_memory
 from nmtkit.hardware import Hardware, Workers
 from nmtkit.models.seq2seq import Seq2Seq

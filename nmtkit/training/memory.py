@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from nmtkit.config import Config
+from nmtkit.config.settings import Config
 from nmtkit.errors import NmtkitError
 from nmtkit.hardware import Hardware
 from nmtkit.models.seq2seq import Seq2Seq

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from nmtkit.config import TrainingConfig
+from nmtkit.config.settings import TrainingConfig
 from nmtkit.interface import padded, previous_tokens
 from nmtkit.models.dropout import dropping
 from nmtkit.models.linear import gradients, lookup, noting_steps

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.optim.adadelta import adadelta
 from torch.optim.adam import adam
 
-from nmtkit.config import TrainingConfig
+from nmtkit.config.settings import TrainingConfig
 
 LARGE_TABLE = 40_000  # rows: more than any BPE vocabulary that is chosen by default
 BETA_1, BETA_2, EPSILON = 0.9, 0.98, 1e-8

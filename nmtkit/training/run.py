@@ -13,7 +13,7 @@ from threading import Event
 
 import torch
 
-from nmtkit.config import Budget, Config
+from nmtkit.config.settings import Budget, Config
 from nmtkit.corpus.prepared import PreparedData
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.folders import (

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from nmtkit.config import TrainingConfig
+from nmtkit.config.settings import TrainingConfig
 
 HALVINGS = 5
 SIGMOID_DELAY = 100  # k of Bengio et al.: their inverse sigmoid starts at k / (k + 1)

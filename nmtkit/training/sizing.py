@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from nmtkit.config import Budget, Config, TrainingConfig
+from nmtkit.config.settings import Budget, Config, TrainingConfig
 from nmtkit.corpus.sequences import Sequences
 from nmtkit.hardware import Hardware
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nmtkit.config import Config
+from nmtkit.config.settings import Config
 from nmtkit.corpus.batches import TrainingBatches
 from nmtkit.corpus.prepared import PreparedData
 from nmtkit.errors import NmtkitError

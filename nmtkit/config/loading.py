@@ -8,11 +8,11 @@ from typing import Any
 import yaml
 from pydantic import BaseModel
 
-from nmtkit.config import Config, flatten, validate
+from nmtkit.config.settings import Config, flatten, validate
 from nmtkit.errors import NmtkitError, check_known
 from nmtkit.formats.lines import FilePath, TextFile
 
-PRESETS = Path(__file__).parent / "presets"
+PRESETS = Path(__file__).parent.parent / "presets"
 
 
 def preset_names() -> list[str]:

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nmtkit.text.casing import LETTERS, likeliest_case
-from nmtkit.text.codec import Codec
 from nmtkit.text.endings import CLOSERS, is_final_mark
 from nmtkit.text.pipeline import Sentence
 from nmtkit.text.placeholders import Placeholder, locate
+from nmtkit.text.processor import Codec
 from nmtkit.text.scripts import CASED, UNSPACED
 from nmtkit.text.slots import Slot, SlotOrder
 from nmtkit.text.tokenizer import JOINER, detokenize, escape
