@@ -30,7 +30,7 @@ from nmtkit.host import is_follower
 if TYPE_CHECKING:
     from nmtkit.corpus.preprocess import Report
     from nmtkit.metrics import Result
-    from nmtkit.record import Record
+    from nmtkit.storage.model import Record
     from nmtkit.training.member import Status
     from nmtkit.translator import Translator
 

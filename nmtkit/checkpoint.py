@@ -10,8 +10,8 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from nmtkit.formats.folders import reading, write_atomically
-from nmtkit.model_folder import ModelFolder
 from nmtkit.models.seq2seq import Seq2Seq
+from nmtkit.storage.model import ModelFolder
 
 CHECKSUM = "crc32"
 

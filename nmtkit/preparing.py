@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from nmtkit.config.options import PreprocessOptions
-from nmtkit.corpus.prepared import PREPARED
 from nmtkit.corpus.preprocess import Report, preprocess
 from nmtkit.corpus.spool import Progress
 from nmtkit.errors import NmtkitError, UsageError
@@ -16,7 +15,8 @@ from nmtkit.formats.folders import check_apart, kind_of
 from nmtkit.formats.languages import base_language, language_of
 from nmtkit.formats.lines import Files, TextFile
 from nmtkit.host import usable_cores
-from nmtkit.model_folder import MODEL
+from nmtkit.storage.model import MODEL
+from nmtkit.storage.prepared import PREPARED
 from nmtkit.text.processor import Codec
 
 log = logging.getLogger(__name__)

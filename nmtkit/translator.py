@@ -22,8 +22,8 @@ from nmtkit.inference.details import Details, explain
 from nmtkit.inference.engine import Engine, Item, Source
 from nmtkit.inference.scoring import score_pairs
 from nmtkit.inference.vectors import sentence_vectors
-from nmtkit.model_folder import ModelFolder
 from nmtkit.precision import for_inference
+from nmtkit.storage.model import ModelFolder
 from nmtkit.text.glossary import Glossary
 from nmtkit.text.pipeline import TextPipeline
 

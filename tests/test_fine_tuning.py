@@ -9,7 +9,7 @@ from conftest import SMALL, contents, run, sample, sample_files, write
 
 import nmtkit
 from nmtkit.config.loading import read_config
-from nmtkit.model_folder import ModelFolder
+from nmtkit.storage.model import ModelFolder
 from nmtkit.training.schedule import dropout_rate
 
 

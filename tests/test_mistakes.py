@@ -4,7 +4,7 @@ import pytest
 from conftest import as_text, refusal, run, sample, write
 
 import nmtkit
-from nmtkit.corpus.prepared import PreparedData
+from nmtkit.storage.prepared import PreparedData
 
 SOURCES, TARGETS = sample("train.en", 1000), sample("train.fr", 1000)
 

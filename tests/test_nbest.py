@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from sacremoses import MosesTokenizer
 
 import nmtkit
-from nmtkit.corpus.prepared import PreparedData
 from nmtkit.formats.lines import TextFile
 from nmtkit.nbest.rows import format_row, read_rows
+from nmtkit.storage.prepared import PreparedData
 
 SOURCES, TARGETS = sample("test.en", 2), sample("test.fr", 2)
 LIST = [

@@ -15,10 +15,10 @@ from nmtkit.decoding.ensemble import Ensemble
 from nmtkit.decoding.forced import forced_scores
 from nmtkit.hardware import Hardware, Workers
 from nmtkit.interface import padded, previous_tokens, select_rows
-from nmtkit.model_folder import ModelFolder
 from nmtkit.models.linear import gradients, noting_steps
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.precision import for_inference
+from nmtkit.storage.model import ModelFolder
 from nmtkit.text.processor import TextSettings
 from nmtkit.text.vocabulary import PAD
 from nmtkit.training.learner import Learner

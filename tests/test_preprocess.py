@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nmtkit.corpus.batches import TrainingBatches
-from nmtkit.corpus.prepared import PreparedData
-from nmtkit.corpus.sequences import Sequences
+from nmtkit.storage.prepared import PreparedData
+from nmtkit.storage.sequences import Sequences
 
 PAIRS = list(zip(sample("train.en", 200), sample("train.fr", 200), strict=True))
 

@@ -13,7 +13,7 @@ import nmtkit
 from nmtkit.config.loading import preset_names, resolve_config
 from nmtkit.config.settings import AugmentationConfig
 from nmtkit.corpus.batches import TrainingBatches
-from nmtkit.corpus.prepared import PreparedData
+from nmtkit.storage.prepared import PreparedData
 from nmtkit.text.pipeline import TextPipeline
 from nmtkit.text.processor import Codec
 from nmtkit.training.augmentation import Augmenter

@@ -20,9 +20,9 @@ from test_learning import PAIRS, learner
 import nmtkit
 from nmtkit.config.loading import resolve_config
 from nmtkit.corpus import batches, spool
-from nmtkit.corpus.prepared import PreparedData
 from nmtkit.hardware import Hardware
 from nmtkit.models.seq2seq import Seq2Seq
+from nmtkit.storage.prepared import PreparedData
 from nmtkit.training import optimizers
 from nmtkit.training.memory import needs_of
 from nmtkit.training.objective import Objective

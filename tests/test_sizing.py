@@ -6,8 +6,8 @@ import yaml
 from conftest import run
 
 from nmtkit.config.loading import resolve_config
-from nmtkit.corpus.sequences import Sequences
 from nmtkit.hardware import Hardware
+from nmtkit.storage.sequences import Sequences
 from nmtkit.training.sizing import choose_settings
 
 

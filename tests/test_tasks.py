@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from test_text import side_for
 
 import nmtkit
-from nmtkit.corpus.prepared import PreparedData
+from nmtkit.storage.prepared import PreparedData
 from nmtkit.text.tokenizer import Tokenizer
 
 ENGLISH = sample("train.en")

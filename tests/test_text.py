@@ -12,8 +12,8 @@ from subword_nmt.apply_bpe import BPE
 from subword_nmt.learn_bpe import learn_bpe as their_learn_bpe
 
 import nmtkit
-from nmtkit.corpus.prepared import PreparedData
 from nmtkit.formats.languages import base_language, language_of
+from nmtkit.storage.prepared import PreparedData
 from nmtkit.text.bpe import Bpe, learn_bpe
 from nmtkit.text.pipeline import TextPipeline
 from nmtkit.text.processor import Codec, Side, TextSettings

@@ -20,7 +20,7 @@ def info(folder: Path, as_json: bool) -> None:
     """Describe a model or a prepared folder."""
     import yaml
 
-    from nmtkit.describing import describe
+    from nmtkit.storage.info import describe
 
     facts = describe(folder)
     print_lines([json.dumps(facts) if as_json else yaml.safe_dump(facts, sort_keys=False, allow_unicode=True).rstrip()])

@@ -86,8 +86,8 @@ def states(file: str, out: Path, models: tuple[str, ...], encoding: str, **hardw
 @quiet_option
 def curves(out: Path, models: tuple[str, ...]) -> None:
     """Draw each member's loss and BLEU through its training."""
-    from nmtkit.model_folder import ModelFolder
     from nmtkit.plots.quality import plot_curves
+    from nmtkit.storage.model import ModelFolder
 
     folders = [ModelFolder.open(Path(model)) for model in models]
     records = {

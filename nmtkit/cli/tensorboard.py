@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from nmtkit.errors import needing
-from nmtkit.record import Record
+from nmtkit.storage.model import Record
 
 
 @contextmanager

@@ -7,8 +7,8 @@ from itertools import chain, compress, islice
 import numpy as np
 
 from nmtkit.corpus.cleaning import Mask
-from nmtkit.corpus.sequences import Integers, Sequences
 from nmtkit.formats.arrays import ArrayFile, Frames
+from nmtkit.storage.sequences import Integers, Sequences
 
 SAMPLE_SOURCES = 2000
 CHUNK_SOURCES = 200

@@ -6,21 +6,9 @@ from itertools import count
 
 import numpy as np
 
-from nmtkit.corpus.sequences import Integers
+from nmtkit.storage.sequences import Integers, cut_batches
 
 SHARD_PAIRS = 1_000_000
-
-
-def cut_batches(order: Integers, costs: Integers, limit: int) -> list[Integers]:
-    """Cut rows in order of rising cost into batches, each of which fits `limit` when padded to its costliest row."""
-    sorted_costs = costs[order]
-    batches, start = [], 0
-    while start < len(order):
-        candidates = sorted_costs[start : start + max(1, limit // sorted_costs[start])]
-        size = max(1, int((candidates * np.arange(1, len(candidates) + 1) <= limit).sum()))
-        batches.append(order[start : start + size])
-        start += size
-    return batches
 
 
 class TrainingBatches:

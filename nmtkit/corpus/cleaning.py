@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtkit.corpus.sequences import Integers
+from nmtkit.storage.sequences import Integers
 
 Mask = NDArray[np.bool_]
 

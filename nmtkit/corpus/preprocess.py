@@ -13,14 +13,14 @@ from nmtkit.config.options import PreprocessOptions
 from nmtkit.corpus.array_sources import groups_of, in_chunks, scaling_of, selected
 from nmtkit.corpus.cleaning import Mask
 from nmtkit.corpus.learning import extended_codec, learn_merges, new_codec, segmenters
-from nmtkit.corpus.prepared import PREPARED, finish_prepared, replace_sources, save_training
 from nmtkit.corpus.selection import Selection, Survey
-from nmtkit.corpus.sequences import Sequences
 from nmtkit.corpus.spool import Block, Progress, Spool
 from nmtkit.corpus.suspicions import suspicions
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.bitext import Bitext
 from nmtkit.formats.languages import base_language
+from nmtkit.storage.prepared import PREPARED, finish_prepared, replace_sources, save_training
+from nmtkit.storage.sequences import Sequences
 from nmtkit.text.pipeline import MAX_TOKENS
 from nmtkit.text.processor import Codec, Side, TextSettings
 from nmtkit.text.targets import fit_whole

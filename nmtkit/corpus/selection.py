@@ -10,8 +10,8 @@ import numpy as np
 
 from nmtkit.config.options import PreprocessOptions
 from nmtkit.corpus.cleaning import Mask, clean, length_faults, repeats
-from nmtkit.corpus.sequences import Integers
 from nmtkit.corpus.spool import Block, Spool, add_counts, hash_of
+from nmtkit.storage.sequences import Integers
 from nmtkit.text.processor import TextSettings
 from nmtkit.text.style import SAMPLE_LINES
 from nmtkit.text.tokenizer import detokenize

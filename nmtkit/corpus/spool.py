@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from nmtkit.corpus.interning import InternedText, Interner
 from nmtkit.corpus.processes import in_processes
-from nmtkit.corpus.sequences import Integers
+from nmtkit.storage.interning import InternedText, Interner
+from nmtkit.storage.sequences import Integers
 from nmtkit.text.processor import CACHED_WORDS
 from nmtkit.text.tokenizer import Tokenizer
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtkit.corpus.sequences import Integers
+from nmtkit.storage.sequences import Integers
 
 STRETCH, MIN_STRETCH, MAX_SHIFT = 200, 30, 10  # in pairs
 _SUBWORD_MARK = re.compile(r"\w(?:@@|￭) | ▁\w|\w ##\w")

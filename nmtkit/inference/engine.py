@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nmtkit.corpus.batches import cut_batches
 from nmtkit.decoding.ensemble import Ensemble
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.arrays import Frames
 from nmtkit.hardware import Workers
 from nmtkit.interface import Predictor, padded
 from nmtkit.models.seq2seq import Seq2Seq
+from nmtkit.storage.sequences import cut_batches
 from nmtkit.text.pipeline import MAX_TOKENS, Sentence, TextPipeline
 from nmtkit.text.placeholder_finder import PlaceholderFinder
 from nmtkit.text.targets import TargetReader

@@ -10,7 +10,7 @@ import numpy as np
 
 from nmtkit.config.settings import AugmentationConfig
 from nmtkit.corpus.batches import TrainingBatches, exactly
-from nmtkit.corpus.prepared import PreparedData
+from nmtkit.storage.prepared import PreparedData
 from nmtkit.text.names import LEARNT
 from nmtkit.text.pipeline import TextPipeline
 from nmtkit.text.slots import target_ids

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from nmtkit.config.loading import read_config
-from nmtkit.corpus.prepared import PreparedData
-from nmtkit.model_folder import CONFIG, PARENT, ModelFolder
+from nmtkit.storage.model import CONFIG, PARENT, ModelFolder
+from nmtkit.storage.prepared import PreparedData
 from nmtkit.text.processor import Codec
 
 

@@ -8,8 +8,8 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from nmtkit.corpus.interning import Interner
-from nmtkit.corpus.sequences import Integers
+from nmtkit.storage.interning import Interner
+from nmtkit.storage.sequences import Integers
 
 ITERATIONS = 4
 TENSION = 2.0  # how strongly words are expected near the diagonal

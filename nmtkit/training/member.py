@@ -15,10 +15,9 @@ from nmtkit.errors import NmtkitError
 from nmtkit.formats.folders import reading, write_lines
 from nmtkit.hardware import Stopped
 from nmtkit.inference.engine import Engine
-from nmtkit.model_folder import ModelFolder
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.precision import for_inference
-from nmtkit.record import Record, Validation
+from nmtkit.storage.model import ModelFolder, Record, Validation
 from nmtkit.training.pacing import Pace
 from nmtkit.training.parent import Parent
 from nmtkit.training.ranks import LostContact

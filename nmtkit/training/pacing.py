@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import dataclass
 
-from nmtkit.record import Record
+from nmtkit.storage.model import Record
 
 SEARCH_COST = 2.5  # of validating a token, against training on one
 INTERIM_SHARE = 0.02  # of the budget goes to validations before the last

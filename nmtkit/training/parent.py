@@ -6,8 +6,8 @@ from torch import Tensor
 
 from nmtkit.checkpoint import empty_network, load_member
 from nmtkit.errors import NmtkitError
-from nmtkit.model_folder import ModelFolder
 from nmtkit.models.seq2seq import Seq2Seq
+from nmtkit.storage.model import ModelFolder
 from nmtkit.text.processor import Codec
 from nmtkit.text.vocabulary import END
 from nmtkit.training.inheriting import gives_only_its_encoder

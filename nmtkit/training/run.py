@@ -14,7 +14,6 @@ from threading import Event
 import torch
 
 from nmtkit.config.settings import Budget, Config
-from nmtkit.corpus.prepared import PreparedData
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.folders import (
     MANIFEST,
@@ -28,9 +27,9 @@ from nmtkit.formats.folders import (
     write_lines,
 )
 from nmtkit.hardware import Hardware, Workers
-from nmtkit.model_folder import CONFIG, DATA_FINGERPRINT, MODEL, PARENT, ModelFolder
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.record import Record
+from nmtkit.storage.model import CONFIG, DATA_FINGERPRINT, MODEL, PARENT, ModelFolder, Record
+from nmtkit.storage.prepared import PreparedData
 from nmtkit.training.member import MemberTraining, Run, Status
 from nmtkit.training.memory import check_memory, needs_of
 from nmtkit.training.parent import Parent

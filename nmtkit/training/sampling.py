@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtkit.corpus.sequences import Integers
+from nmtkit.storage.sequences import Integers
 
 FLATTENING = 0.5  # a token's chance goes as this power of its count
 

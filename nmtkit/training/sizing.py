@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 
 from nmtkit.config.settings import Budget, Config, TrainingConfig
-from nmtkit.corpus.sequences import Sequences
 from nmtkit.hardware import Hardware
+from nmtkit.storage.sequences import Sequences
 
 WIDTHS = 96, 128, 160, 192, 256, 320, 384, 512, 640, 768, 1024
 REFERENCE_WIDTH, REFERENCE_TOKENS = 192, 7e6  # the best width for that much training; it grows as the cube root

@@ -12,10 +12,10 @@ from torch import Tensor
 
 from nmtkit.config.settings import Config
 from nmtkit.corpus.batches import TrainingBatches
-from nmtkit.corpus.prepared import PreparedData
 from nmtkit.errors import NmtkitError
 from nmtkit.hardware import Hardware, Stopped, Workers
 from nmtkit.models.seq2seq import Seq2Seq
+from nmtkit.storage.prepared import PreparedData
 from nmtkit.training.augmentation import Augmenter
 from nmtkit.training.copy_lessons import with_copy_lessons
 from nmtkit.training.learner import Learner

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nmtkit.corpus.sequences import Integers, Sequences
 from nmtkit.formats.folders import as_bytes
+from nmtkit.storage.sequences import Integers, Sequences
 
 
 @dataclass(frozen=True)

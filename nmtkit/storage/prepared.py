@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from nmtkit.corpus.sequences import Integers, Sequences, writing_sequences
 from nmtkit.formats.folders import FolderKind, read_lines, reading, write_lines
+from nmtkit.storage.sequences import Integers, Sequences, writing_sequences
 from nmtkit.text.processor import CODEC_FILES, Codec
 
 SUMMARY = "corpus.json"

@@ -102,3 +102,15 @@ def writing_sequences(stem: Path, dtype: DTypeLike = np.int32) -> Iterator[Calla
 
 def _offsets(lengths: Integers) -> Integers:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def cut_batches(order: Integers, costs: Integers, limit: int) -> list[Integers]:
+    """Cut rows in order of rising cost into batches, each of which fits `limit` when padded to its costliest row."""
+    sorted_costs = costs[order]
+    batches, start = [], 0
+    while start < len(order):
+        candidates = sorted_costs[start : start + max(1, limit // sorted_costs[start])]
+        size = max(1, int((candidates * np.arange(1, len(candidates) + 1) <= limit).sum()))
+        batches.append(order[start : start + size])
+        start += size
+    return batches

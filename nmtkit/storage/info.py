@@ -7,9 +7,9 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from nmtkit.corpus.prepared import PREPARED, PreparedData
 from nmtkit.formats.folders import kind_of, reading
-from nmtkit.model_folder import MODEL, ModelFolder
+from nmtkit.storage.model import MODEL, ModelFolder
+from nmtkit.storage.prepared import PREPARED, PreparedData
 from nmtkit.text.processor import Codec
 
 

@@ -1,0 +1,1 @@
+"""The prepared and model folders. Reading them needs no torch."""
