@@ -206,7 +206,7 @@ def rescore(
     """`nmtkit rescore`: write the list `nbest` to `out`, with the model's log-probability in each row."""
     from nmtkit.formats.folders import as_bytes, check_apart, check_new, writing
     from nmtkit.formats.lines import TextFile
-    from nmtkit.nbest.rescoring import Scorer, open_sources, rescore_list
+    from nmtkit.nbest.rescore import Scorer, open_sources, rescore_list
     from nmtkit.translator import Translator
 
     check_value("translator", translator, Translator)
@@ -230,7 +230,7 @@ def rerank(
 ) -> list[str]:
     """`nmtkit rerank`: each sentence's best hypothesis."""
     from nmtkit.formats.lines import TextFile
-    from nmtkit.nbest.reranking import best_hypotheses
+    from nmtkit.nbest.rerank import best_hypotheses
     from nmtkit.nbest.weights import Weights
 
     given = Weights(TextFile(weights, encoding)) if weights else None

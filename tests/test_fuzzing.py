@@ -11,7 +11,7 @@ from nmtkit.config.loading import preset_path, resolve_config
 from nmtkit.formats.bitext import one_file
 from nmtkit.formats.lines import TextFile
 from nmtkit.formats.segments import Segments
-from nmtkit.nbest.reranking import best_hypotheses, sorted_lists
+from nmtkit.nbest.rerank import best_hypotheses, sorted_lists
 from nmtkit.nbest.weights import Weights
 
 LIST = """0 ||| a b |0-1| ||| LM0= -4.2 TM0= -1 -2 pp_a~b= 1 ||| -3.1 ||| 0-0 1-1

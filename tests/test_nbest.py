@@ -9,7 +9,7 @@ from sacremoses import MosesTokenizer
 
 import nmtkit
 from nmtkit.formats.lines import TextFile
-from nmtkit.nbest.rows import format_row, read_rows
+from nmtkit.nbest.format import format_row, read_rows
 from nmtkit.storage.prepared import PreparedData
 
 SOURCES, TARGETS = sample("test.en", 2), sample("test.fr", 2)

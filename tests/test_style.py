@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 from test_text import side_for
 
-from nmtkit.text.restyling import Restyler
+from nmtkit.nbest.restyle import Restyler
 from nmtkit.text.style import Style
 from nmtkit.text.tokenizer import Tokenizer
 

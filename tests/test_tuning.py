@@ -13,10 +13,10 @@ from sacrebleu.metrics import BLEU
 
 from nmtkit.formats.lines import TextFile
 from nmtkit.nbest.bleu import bleu, bleu_counts
-from nmtkit.nbest.oracle import oracle_hypotheses
+from nmtkit.nbest.feature_table import Sentence, chosen_counts
+from nmtkit.nbest.mert import LineSearch
 from nmtkit.nbest.references import References
-from nmtkit.tuning.mert import LineSearch
-from nmtkit.tuning.problem import Sentence, chosen_counts
+from nmtkit.nbest.rerank import oracle_hypotheses
 
 PLAIN_BLEU = BLEU(tokenize="none", smooth_method="none", force=True)
 WORDS = st.lists(st.sampled_from("abc"), max_size=9)

@@ -33,7 +33,7 @@ def rerank(
     their neural features (NMT0, NMT1, ...), as in Sutskever et al. 2014.
     """
     from nmtkit.formats.lines import TextFile
-    from nmtkit.nbest.reranking import best_hypotheses, sorted_lists
+    from nmtkit.nbest.rerank import best_hypotheses, sorted_lists
     from nmtkit.nbest.weights import Weights
 
     if oracle != bool(references):
@@ -42,8 +42,8 @@ def rerank(
         raise click.UsageError("--oracle chooses by the references alone, so it takes neither --weights nor --nbest.")
     file, given = TextFile(nbest, encoding), Weights(TextFile(weights, encoding)) if weights else None
     if oracle:
-        from nmtkit.nbest.oracle import oracle_hypotheses
         from nmtkit.nbest.references import References
+        from nmtkit.nbest.rerank import oracle_hypotheses
 
         print_lines(oracle_hypotheses(file, References(references, encoding, checks)))
     elif whole_list:

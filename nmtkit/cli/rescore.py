@@ -41,7 +41,7 @@ def rescore(
     from nmtkit.formats.lines import TextFile
     from nmtkit.formats.markup import REFERENCE
     from nmtkit.formats.segments import Segments
-    from nmtkit.nbest.rescoring import Scorer, open_sources, rescore_list, score_pairs
+    from nmtkit.nbest.rescore import Scorer, open_sources, rescore_list, score_pairs
 
     if nbest and target:
         raise click.UsageError("Give an n-best list or --target, not both.")

@@ -97,7 +97,7 @@ def _results(
     alignments: bool,
     options: dict[str, Any],
 ) -> Iterator[str]:
-    from nmtkit.nbest.rows import SEPARATOR, escape_bars, format_row
+    from nmtkit.nbest.format import SEPARATOR, escape_bars, format_row
 
     if as_json:
         for each in translator.details(lines, nbest, **options):

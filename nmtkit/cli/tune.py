@@ -25,10 +25,10 @@ def tune(
     The list is NBEST or standard input. Its features, its total and the length all get weights.
     """
     from nmtkit.formats.lines import TextFile
+    from nmtkit.nbest import tune as library
+    from nmtkit.nbest.feature_table import Problem
     from nmtkit.nbest.references import References
     from nmtkit.nbest.weights import format_weights
-    from nmtkit.tuning import tune as library
-    from nmtkit.tuning.problem import Problem
 
     problem = Problem.read(TextFile(nbest, encoding), References(references, encoding, checks))
     tuned = library.tune(problem, method, folds, seed)

@@ -12,7 +12,7 @@ import numpy as np
 
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.lines import TextFile
-from nmtkit.nbest.rows import SEARCH_FEATURE, Row, read_groups
+from nmtkit.nbest.format import SEARCH_FEATURE, Row, read_groups
 from nmtkit.text.processor import Codec, Side
 from nmtkit.text.scripts import UNSPACED
 from nmtkit.text.style import unescape

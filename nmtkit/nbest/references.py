@@ -14,7 +14,7 @@ from nmtkit.formats.markup import REFERENCE
 from nmtkit.formats.segments import read_all
 from nmtkit.nbest.bleu import WIDTH, Counts, bleu_counts
 from nmtkit.nbest.checks import check_coverage, check_id, check_reference, checked_groups
-from nmtkit.nbest.rows import Row
+from nmtkit.nbest.format import Row
 from nmtkit.text.scripts import UNSPACED, unspaced_language
 from nmtkit.text.style import Style, unescape, unmarked, with_ascii_spaces
 

@@ -7,7 +7,7 @@ from operator import mul
 
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.lines import TextFile
-from nmtkit.nbest.rows import NEURAL, UNLABELLED, Features, Row, parse_features
+from nmtkit.nbest.format import NEURAL, UNLABELLED, Features, Row, parse_features
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from benchmarks.peers import Fairseq, Marian, OpenNmt, Peer, Text
 from benchmarks.shell import CORES, bleu, run, side_by_side
 from nmtkit.formats.folders import write_lines
 from nmtkit.formats.lines import TextFile
-from nmtkit.nbest.rows import read_rows
+from nmtkit.nbest.format import read_rows
 
 Result = dict[str, Any]
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nmtkit.nbest.bleu import Counts, bleu
-from nmtkit.tuning.problem import Sentence, Vector
+from nmtkit.nbest.feature_table import Sentence, Vector
 
 RESTARTS, MAX_ROUNDS = 3, 5
 MAX_RESTART_ROWS = 100_000  # a larger list has a smoother BLEU, and gets no restarts

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from nmtkit.nbest.bleu import bleu
-from nmtkit.nbest.rows import Features
+from nmtkit.nbest.feature_table import Problem, Sentence, Vector, chosen_counts
+from nmtkit.nbest.format import Features
+from nmtkit.nbest.mert import mert
+from nmtkit.nbest.mira import mira
 from nmtkit.nbest.weights import TOTAL
-from nmtkit.tuning.mert import mert
-from nmtkit.tuning.mira import mira
-from nmtkit.tuning.problem import Problem, Sentence, Vector, chosen_counts
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nmtkit.nbest.bleu import ORDER, bleu
-from nmtkit.tuning.problem import Sentence, Vector
+from nmtkit.nbest.feature_table import Sentence, Vector
 
 MAX_STEP = 0.03
 UPDATES, MIN_PASSES, MAX_PASSES = 9000, 3, 60

@@ -13,9 +13,9 @@ from nmtkit.formats.markup import SOURCE
 from nmtkit.formats.records import peek
 from nmtkit.formats.segments import Segments
 from nmtkit.nbest.checks import check_coverage, check_direction, check_id, check_source, checked_groups
-from nmtkit.nbest.rows import NEURAL_PREFIX, Row, format_score
+from nmtkit.nbest.format import NEURAL_PREFIX, Row, format_score
+from nmtkit.nbest.restyle import Restyler, knows_marks
 from nmtkit.text.processor import Codec, Side
-from nmtkit.text.restyling import Restyler, knows_marks
 from nmtkit.text.style import Style
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.lines import TextFile
 from nmtkit.nbest.bleu import Counts
+from nmtkit.nbest.format import Features, Row
 from nmtkit.nbest.references import References
-from nmtkit.nbest.rows import Features, Row
 from nmtkit.nbest.weights import LENGTH, TOTAL, all_features
 
 Vector = NDArray[np.float64]
