@@ -8,8 +8,8 @@ import torch
 
 from nmtkit.config.loading import preset_names, resolve_config
 from nmtkit.decoding.forced import forced_scores
+from nmtkit.decoding.predictor import padded
 from nmtkit.errors import NmtkitError
-from nmtkit.interface import padded
 from nmtkit.models.attention import ATTENTIONS
 from nmtkit.models.cells import CELLS
 from nmtkit.models.seq2seq import DECODERS, ENCODERS, Seq2Seq

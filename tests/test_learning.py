@@ -9,8 +9,8 @@ from networks import CPU, SOURCES, network
 from torch.nn import functional
 
 from nmtkit.config.loading import resolve_config
+from nmtkit.decoding.predictor import padded, previous_tokens
 from nmtkit.hardware import Hardware, Workers
-from nmtkit.interface import padded, previous_tokens
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.text.vocabulary import PAD, START
 from nmtkit.training.learner import Learner

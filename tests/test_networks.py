@@ -10,11 +10,11 @@ from networks import CHOICES, CONFIGS, CPU, SOURCES, TARGETS, VOCABULARY, networ
 
 from nmtkit.checkpoint import load_member, save_tensors
 from nmtkit.config.loading import read_config
-from nmtkit.decoding.beam import Search, beam_search
+from nmtkit.decoding.beam_search import Search, beam_search
 from nmtkit.decoding.ensemble import Ensemble
 from nmtkit.decoding.forced import forced_scores
+from nmtkit.decoding.predictor import padded, previous_tokens, select_rows
 from nmtkit.hardware import Hardware, Workers
-from nmtkit.interface import padded, previous_tokens, select_rows
 from nmtkit.models.linear import gradients, noting_steps
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.precision import for_inference

@@ -8,10 +8,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nmtkit.decoding.beam import Search, beam_search, default_margin
+from nmtkit.decoding.beam_search import Search, beam_search, best_continuations, default_margin
 from nmtkit.decoding.forced import forced_scores
-from nmtkit.decoding.topk import best_continuations
-from nmtkit.interface import Step, padded
+from nmtkit.decoding.predictor import Step, padded
 from nmtkit.text.vocabulary import END, PAD, START, UNKNOWN
 
 A, B = 4, 5

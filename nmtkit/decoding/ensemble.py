@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from nmtkit.interface import Memory, Predictor, State, Step
+from nmtkit.decoding.predictor import Memory, Predictor, State, Step
 
 
 class Ensemble:

@@ -1,10 +1,12 @@
 """The probability that a model gives to translations that it is shown."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nmtkit.interface import Predictor, previous_tokens, select_rows
+from nmtkit.decoding.predictor import Predictor, previous_tokens, select_rows
 from nmtkit.text.vocabulary import PAD
 
 
@@ -31,3 +33,20 @@ def forced_scores(model: Predictor, source: Tensor, target: Tensor, owners: Tens
         nodes = leads[:, position].cumsum(dim=0) - 1
         totals += log_probs[nodes, 0, target[:, position]].where(real[:, position], 0)
     return totals
+
+
+class Reading(NamedTuple):
+    log_probs: Tensor  # [B, T]
+    attention: Tensor | None  # [B, T, S]
+
+
+@torch.inference_mode()
+def read_along(model: Predictor, source: Tensor, target: Tensor) -> Reading:
+    """For `source` [B, S] and `target` [B, T]. It goes by steps, so that no [B, T, V] is ever held."""
+    memory, state = model.start(source)
+    log_probs, weights = [], []
+    for given, wanted in zip(previous_tokens(target).split(1, dim=1), target.split(1, dim=1), strict=True):
+        scores, state, attention = model.advance(given, memory, state)
+        log_probs.append(scores[:, 0].gather(1, wanted))
+        weights += [] if attention is None else [attention.float()]
+    return Reading(torch.cat(log_probs, dim=1).cpu(), torch.cat(weights, dim=1).cpu() if weights else None)

@@ -3,7 +3,7 @@
 import math
 
 from nmtkit.config.options import SearchOptions
-from nmtkit.decoding.beam import Search, default_margin
+from nmtkit.decoding.beam_search import Search, default_margin
 from nmtkit.text.processor import Side
 from nmtkit.text.vocabulary import END, PAD, SLOTS, START, UNKNOWN
 

@@ -7,8 +7,8 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from nmtkit.config.options import SearchOptions
-from nmtkit.decoding.translations import Translation, join_parts
 from nmtkit.inference.engine import Engine, Source
+from nmtkit.inference.outputs import Translation, join_parts
 from nmtkit.inference.requests import Request, read_source, requests_for
 from nmtkit.inference.searching import Found, Searcher
 from nmtkit.text.placeholder_finder import PlaceholderFinder

@@ -11,9 +11,9 @@ from string import punctuation
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtkit.decoding.translations import Translation
 from nmtkit.inference.answers import Answer
 from nmtkit.inference.engine import Engine
+from nmtkit.inference.outputs import Translation
 from nmtkit.inference.readings import Reading, read_pairs
 from nmtkit.inference.searching import Found
 from nmtkit.text.pipeline import Sentence

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from nmtkit.decoding.ensemble import Ensemble
+from nmtkit.decoding.predictor import Predictor, padded
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.arrays import Frames
 from nmtkit.hardware import Workers
-from nmtkit.interface import Predictor, padded
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.sequences import cut_batches
 from nmtkit.text.pipeline import MAX_TOKENS, Sentence, TextPipeline

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtkit.decoding.aligning import read_along
+from nmtkit.decoding.forced import read_along
+from nmtkit.decoding.predictor import padded
 from nmtkit.inference.engine import Engine
-from nmtkit.interface import padded
 from nmtkit.text.pipeline import Sentence
 
 

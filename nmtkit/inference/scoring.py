@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 
 from nmtkit.decoding.forced import forced_scores
+from nmtkit.decoding.predictor import padded
 from nmtkit.inference.engine import Engine, Source, check_length
-from nmtkit.interface import padded
 
 
 def score_pairs(engine: Engine, lines: Sequence[Source], texts: Sequence[str]) -> list[tuple[float, int]]:

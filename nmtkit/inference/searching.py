@@ -7,12 +7,12 @@ from functools import partial
 from typing import NamedTuple
 
 from nmtkit.config.options import SearchOptions
-from nmtkit.decoding.beam import Constraint, Hypothesis, Search, beam_search
+from nmtkit.decoding.beam_search import Constraint, Hypothesis, Search, beam_search
+from nmtkit.decoding.constraints import RepetitionLimits
 from nmtkit.decoding.options import search_for
-from nmtkit.decoding.repetition import RepetitionLimits
-from nmtkit.decoding.steering import Steer
-from nmtkit.decoding.translations import Translation, first_distinct
+from nmtkit.decoding.sampling import Steer
 from nmtkit.inference.engine import Engine
+from nmtkit.inference.outputs import Translation, first_distinct
 from nmtkit.inference.readings import read_pairs
 from nmtkit.inference.requests import Request, prefix_subwords
 from nmtkit.text.pipeline import Sentence

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nmtkit.config.settings import ModelConfig
-from nmtkit.interface import Memory
+from nmtkit.decoding.predictor import Memory
 from nmtkit.models.attention import ATTENTIONS
 from nmtkit.models.bridge import Source
 from nmtkit.models.decoders import Decoded, with_summary

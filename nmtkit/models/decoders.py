@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from nmtkit.config.settings import ModelConfig
-from nmtkit.interface import Memory, State
+from nmtkit.decoding.predictor import Memory, State
 from nmtkit.models.attention import ATTENTIONS
 from nmtkit.models.bridge import Source
 from nmtkit.models.cells import CELLS, CellState

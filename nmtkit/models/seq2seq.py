@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nmtkit.config.settings import ModelConfig
+from nmtkit.decoding.predictor import Memory, State, Step, real_positions
 from nmtkit.errors import NmtkitError
-from nmtkit.interface import Memory, State, Step, real_positions
 from nmtkit.models.attention import ATTENTIONS
 from nmtkit.models.bridge import Bridge, Source
 from nmtkit.models.cells import CELLS

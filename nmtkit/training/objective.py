@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from nmtkit.config.settings import TrainingConfig
-from nmtkit.interface import padded, previous_tokens
+from nmtkit.decoding.predictor import padded, previous_tokens
 from nmtkit.models.dropout import dropping
 from nmtkit.models.linear import gradients, lookup, noting_steps
 from nmtkit.models.seq2seq import Seq2Seq

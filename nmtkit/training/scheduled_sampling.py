@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from nmtkit.interface import Memory, State
+from nmtkit.decoding.predictor import Memory, State
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.text.vocabulary import PAD
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from nmtkit.decoding.topk import best_continuations
+from nmtkit.decoding.predictor import Predictor, real_positions, select_rows
 from nmtkit.errors import NmtkitError
-from nmtkit.interface import Predictor, real_positions, select_rows
 from nmtkit.text.vocabulary import END, START
 
 MAX_ALLOWANCE = 11  # tokens
@@ -19,6 +19,9 @@ MIN_COVERAGE = 1e-10  # attention can underflow to zero
 
 # From log-probabilities [N, V], each hypothesis' sentence [N] and the position: the token [N] that it must take, or -1.
 Steering = Callable[[Tensor, Tensor, int], Tensor]
+
+
+BLOCK = 32
 
 
 class Constraint(NamedTuple):
@@ -188,3 +191,25 @@ def beam_search(
         alive = totals > -torch.inf  # [B, K]
         totals = totals[beams.extend(parents.gather(1, ranks)[alive], tokens.gather(1, ranks)[alive])]
     return beams.finished
+
+
+def best_continuations(log_probs: Tensor, totals: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The best (total, row of the parent, token), each [B, at most `count`], best first.
+
+    `totals` [B, K] is minus infinity where a beam has a gap, and `log_probs` [N, V] has a row for each of the rest.
+    The vocabulary is cut into blocks: the k best tokens lie in the k blocks with the greatest maxima.
+    """
+    rows = (totals > -torch.inf).flatten().cumsum(0).view_as(totals).sub_(1).clamp_(min=0)  # [B, K]
+    blocks = functional.pad(log_probs, (0, -log_probs.size(1) % BLOCK), value=-torch.inf).unflatten(1, (-1, BLOCK))
+    per_row = blocks.size(1)
+
+    maxima = (functional.embedding(rows, blocks.amax(dim=2)) + totals[..., None]).flatten(1)  # [B, K * blocks]
+    chosen = maxima.topk(min(count, maxima.size(1)), sorted=False).indices  # [B, C]
+    slots, numbers = chosen // per_row, chosen % per_row
+    parents = rows.gather(1, slots)
+
+    candidates = functional.embedding(parents * per_row + numbers, blocks.flatten(0, 1))  # [B, C, BLOCK]
+    candidates = candidates.add_(totals.gather(1, slots)[..., None]).flatten(1)
+    best, places = candidates.topk(min(count, candidates.size(1)))
+    within = places // BLOCK
+    return best, parents.gather(1, within), numbers.gather(1, within) * BLOCK + places % BLOCK
