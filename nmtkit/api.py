@@ -10,6 +10,7 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+from nmtkit.backends.host import is_follower
 from nmtkit.config.options import (
     Checks,
     Device,
@@ -25,7 +26,6 @@ from nmtkit.config.options import (
 )
 from nmtkit.errors import NmtkitError, UsageError, is_out_of_memory
 from nmtkit.formats.lines import FilePath, Files
-from nmtkit.host import is_follower
 
 if TYPE_CHECKING:
     from nmtkit.corpus.preprocess import Report
@@ -114,7 +114,7 @@ def train(
     on `time.monotonic`. Under torchrun, only rank 0 gets the records."""
     started, stop = started or time.monotonic(), stop or Event()
     if is_follower():
-        from nmtkit.hardware import Hardware
+        from nmtkit.backends.devices import Hardware
         from nmtkit.training.trainee import follow
 
         follow(Path(data), Hardware.choose(device, threads, precision), stop)
@@ -137,7 +137,7 @@ def train(
     inherit = partial(inherited_settings, data=Path(data), runs=runs, keep_network=not preset)
     resolved = resolve_config(preset or "default", config, overrides, inherit)
 
-    from nmtkit.hardware import Hardware
+    from nmtkit.backends.devices import Hardware
     from nmtkit.training import run
 
     hardware = Hardware.choose(device, threads, precision)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from nmtkit.backends.host import usable_cores
 from nmtkit.config.options import PreprocessOptions
 from nmtkit.corpus.preprocess import Report, preprocess
 from nmtkit.corpus.spool import Progress
@@ -14,7 +15,6 @@ from nmtkit.formats.bitext import Bitext, arrays_and_text, monotext, one_file, t
 from nmtkit.formats.folders import check_apart, kind_of
 from nmtkit.formats.languages import base_language, language_of
 from nmtkit.formats.lines import Files, TextFile
-from nmtkit.host import usable_cores
 from nmtkit.storage.model import MODEL
 from nmtkit.storage.prepared import PREPARED
 from nmtkit.text.processor import Codec

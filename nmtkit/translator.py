@@ -11,18 +11,18 @@ from typing import Annotated, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtkit.checkpoint import load_member
+from nmtkit.backends.checkpoint import load_member
+from nmtkit.backends.devices import Hardware, Workers
+from nmtkit.backends.precision import for_inference
 from nmtkit.config.options import NbestSize, Option, SearchOptions, check_value, checked
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.arrays import as_frames
-from nmtkit.hardware import Hardware, Workers
 from nmtkit.inference.answers import Answer, Job, Line, answer
 from nmtkit.inference.details import Details, explain
 from nmtkit.inference.engine import Engine, Item, Source
 from nmtkit.inference.outputs import Translation
 from nmtkit.inference.scoring import score_pairs
 from nmtkit.inference.vectors import sentence_vectors
-from nmtkit.precision import for_inference
 from nmtkit.storage.model import ModelFolder
 from nmtkit.text.glossary import Glossary
 from nmtkit.text.pipeline import TextPipeline

@@ -12,9 +12,9 @@ from media import draw_pictures, play_tones, tones
 from PIL import Image
 
 import nmtkit
+from nmtkit.backends.devices import Hardware
 from nmtkit.features.audio import log_mel_frames
 from nmtkit.features.paths import Listed
-from nmtkit.hardware import Hardware
 
 CAPTIONS = ["A dog runs.", "Two cats sleep on a warm red mat all day long, and the night too.", "Rain."]
 

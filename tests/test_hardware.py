@@ -7,9 +7,9 @@ import joblib
 import pytest
 from conftest import DATA, refusal, run
 
-from nmtkit import host
+from nmtkit.backends import host
+from nmtkit.backends.devices import Hardware
 from nmtkit.errors import is_out_of_memory
-from nmtkit.hardware import Hardware
 
 SLURM_2 = (
     "0::/system.slice/slurmstepd.scope/job_7/step_0/user/task_0",

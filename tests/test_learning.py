@@ -8,9 +8,9 @@ import torch
 from networks import CPU, SOURCES, network
 from torch.nn import functional
 
+from nmtkit.backends.devices import Hardware, Workers
 from nmtkit.config.loading import resolve_config
 from nmtkit.decoding.predictor import padded, previous_tokens
-from nmtkit.hardware import Hardware, Workers
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.text.vocabulary import PAD, START
 from nmtkit.training.learner import Learner

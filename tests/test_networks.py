@@ -8,16 +8,16 @@ import pytest
 import torch
 from networks import CHOICES, CONFIGS, CPU, SOURCES, TARGETS, VOCABULARY, network, scores, settings
 
-from nmtkit.checkpoint import load_member, save_tensors
+from nmtkit.backends.checkpoint import load_member, save_tensors
+from nmtkit.backends.devices import Hardware, Workers
+from nmtkit.backends.precision import for_inference
 from nmtkit.config.loading import read_config
 from nmtkit.decoding.beam_search import Search, beam_search
 from nmtkit.decoding.ensemble import Ensemble
 from nmtkit.decoding.forced import forced_scores
 from nmtkit.decoding.predictor import padded, previous_tokens, select_rows
-from nmtkit.hardware import Hardware, Workers
 from nmtkit.models.linear import gradients, noting_steps
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.precision import for_inference
 from nmtkit.storage.model import ModelFolder
 from nmtkit.text.processor import TextSettings
 from nmtkit.text.vocabulary import PAD

@@ -2,10 +2,10 @@ import pytest
 import torch
 from networks import CONFIGS, CPU, SOURCES, TARGETS, network
 
+from nmtkit.backends.devices import Hardware
+from nmtkit.backends.precision import Int8Linear, for_inference
 from nmtkit.decoding.predictor import padded
 from nmtkit.errors import NmtkitError
-from nmtkit.hardware import Hardware
-from nmtkit.precision import Int8Linear, for_inference
 
 needs_int8 = pytest.mark.skipif(not Hardware.choose("cpu").int8, reason="needs an x86 CPU with AVX2")
 

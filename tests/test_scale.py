@@ -18,9 +18,9 @@ from test_faults import SMALL_BLOCKS, TINY, wait_for
 from test_learning import PAIRS, learner
 
 import nmtkit
+from nmtkit.backends.devices import Hardware
 from nmtkit.config.loading import resolve_config
 from nmtkit.corpus import batches, spool
-from nmtkit.hardware import Hardware
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.training import optimizers

@@ -5,8 +5,8 @@ import pytest
 import yaml
 from conftest import run
 
+from nmtkit.backends.devices import Hardware
 from nmtkit.config.loading import resolve_config
-from nmtkit.hardware import Hardware
 from nmtkit.storage.sequences import Sequences
 from nmtkit.training.sizing import choose_settings
 

@@ -27,11 +27,11 @@ def features(
     file: str, out: Path, network: str, force: bool, device: str, threads: int | None, precision: str, encoding: str
 ) -> None:
     """Turn the pictures or recordings in LIST, a path on each line, into arrays that serve as sources."""
+    from nmtkit.backends.host import usable_cores
     from nmtkit.cli.progress import showing_progress
     from nmtkit.features.paths import SOUND_SUFFIXES, read_paths
     from nmtkit.formats.folders import check_apart, check_new
     from nmtkit.formats.lines import TextFile
-    from nmtkit.host import usable_cores
 
     check_new(out, force)
     listed = read_paths(TextFile(file, encoding))
@@ -51,7 +51,7 @@ def features(
         else:
             with needing("images"):
                 from nmtkit.features.images import write_vectors
-            from nmtkit.hardware import Hardware
+            from nmtkit.backends.devices import Hardware
 
             write_vectors(listed, out, network, Hardware.choose(device, threads, precision), progress)
     log.info(f"wrote {len(listed)} sources to {out}; next: nmtkit preprocess --train {out} TEXT, or translate {out}")

@@ -15,7 +15,7 @@ def gpus_to_share(device: str) -> int:
         return 1
     import torch
 
-    from nmtkit.hardware import Hardware
+    from nmtkit.backends.devices import Hardware
 
     count = torch.cuda.device_count()
     return count if count > 1 and Hardware.choose(device).device.type == "cuda" else 1
@@ -30,7 +30,7 @@ def leading_ranks(count: int, device: str) -> Iterator[None]:
     if count == 1 or "RANK" in os.environ:
         yield
         return
-    from nmtkit.hardware import Hardware
+    from nmtkit.backends.devices import Hardware
     from nmtkit.training.ranks import ENDED, RENDEZVOUS
 
     with TemporaryDirectory(prefix="nmtkit-", ignore_cleanup_errors=True) as folder, ExitStack() as followers:

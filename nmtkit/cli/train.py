@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import nmtkit
+from nmtkit.backends.host import is_follower
 from nmtkit.cli.launching import gpus_to_share, leading_ranks
 from nmtkit.cli.options import HARDWARE, complete_preset, options_of, quiet_option, seconds
 from nmtkit.cli.streams import log
-from nmtkit.host import is_follower
 
 if TYPE_CHECKING:
     from nmtkit.training.member import Status

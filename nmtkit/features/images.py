@@ -9,10 +9,10 @@ import transformers
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from nmtkit.backends.devices import Hardware, Workers
 from nmtkit.errors import NmtkitError
 from nmtkit.features.paths import Listed
 from nmtkit.formats.arrays import writing_array
-from nmtkit.hardware import Hardware, Workers
 
 BATCH_PICTURES = {"cpu": 4, "cuda": 64}
 BATCHES_AT_ONCE = 16

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nmtkit.backends.devices import Workers
 from nmtkit.decoding.ensemble import Ensemble
 from nmtkit.decoding.predictor import Predictor, padded
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.arrays import Frames
-from nmtkit.hardware import Workers
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.sequences import cut_batches
 from nmtkit.text.pipeline import MAX_TOKENS, Sentence, TextPipeline

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nmtkit.backends.devices import Hardware, Workers
+from nmtkit.backends.precision import in_dtype
 from nmtkit.config.settings import TrainingConfig
 from nmtkit.errors import is_out_of_memory
-from nmtkit.hardware import Hardware, Workers
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.precision import in_dtype
 from nmtkit.training.objective import Objective, Pair
 from nmtkit.training.optimizers import rule_for
 from nmtkit.training.ranks import Ranks

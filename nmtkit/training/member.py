@@ -10,13 +10,13 @@ from threading import Event
 import torch
 from torch import Tensor
 
-from nmtkit.checkpoint import load_tensors, save_tensors
+from nmtkit.backends.checkpoint import load_tensors, save_tensors
+from nmtkit.backends.devices import Stopped
+from nmtkit.backends.precision import for_inference
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.folders import reading, write_lines
-from nmtkit.hardware import Stopped
 from nmtkit.inference.engine import Engine
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.precision import for_inference
 from nmtkit.storage.model import ModelFolder, Record, Validation
 from nmtkit.training.pacing import Pace
 from nmtkit.training.parent import Parent

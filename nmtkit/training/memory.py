@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from nmtkit.backends.devices import Hardware
 from nmtkit.config.settings import Config
 from nmtkit.errors import NmtkitError
-from nmtkit.hardware import Hardware
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.training.optimizers import rule_for
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from nmtkit.checkpoint import empty_network, load_member
+from nmtkit.backends.checkpoint import empty_network, load_member
 from nmtkit.errors import NmtkitError
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.model import ModelFolder

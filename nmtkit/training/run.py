@@ -13,6 +13,7 @@ from threading import Event
 
 import torch
 
+from nmtkit.backends.devices import Hardware, Workers
 from nmtkit.config.settings import Budget, Config
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.folders import (
@@ -26,7 +27,6 @@ from nmtkit.formats.folders import (
     write_atomically,
     write_lines,
 )
-from nmtkit.hardware import Hardware, Workers
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.model import CONFIG, DATA_FINGERPRINT, MODEL, PARENT, ModelFolder, Record
 from nmtkit.storage.prepared import PreparedData

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import torch
 
+from nmtkit.backends.devices import Hardware
 from nmtkit.config.settings import Budget, Config, TrainingConfig
-from nmtkit.hardware import Hardware
 from nmtkit.storage.sequences import Sequences
 
 WIDTHS = 96, 128, 160, 192, 256, 320, 384, 512, 640, 768, 1024

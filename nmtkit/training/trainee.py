@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nmtkit.backends.devices import Hardware, Stopped, Workers
 from nmtkit.config.settings import Config
 from nmtkit.corpus.batches import TrainingBatches
 from nmtkit.errors import NmtkitError
-from nmtkit.hardware import Hardware, Stopped, Workers
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.training.augmentation import Augmenter

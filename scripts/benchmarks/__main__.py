@@ -10,9 +10,9 @@ from benchmarks import report, shell
 from benchmarks.jobs import Jobs, Result
 from benchmarks.peers import Text
 from benchmarks.presets import compare_presets
+from nmtkit.backends.devices import Hardware
 from nmtkit.formats.folders import write_lines
 from nmtkit.formats.lines import TextFile
-from nmtkit.hardware import Hardware
 
 EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 

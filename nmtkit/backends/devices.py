@@ -14,8 +14,8 @@ from typing import TypeVar
 
 import torch
 
+from nmtkit.backends.host import local_ranks, usable_cores, usable_memory
 from nmtkit.errors import NmtkitError
-from nmtkit.host import local_ranks, usable_cores, usable_memory
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from nmtkit.hardware import Hardware
+from nmtkit.backends.devices import Hardware
 from nmtkit.models.cells import CellState, Lstm
 from nmtkit.models.convolutional import NormalizedLinear
 from nmtkit.models.linear import Linear

@@ -1,0 +1,1 @@
+"""Where and how the arithmetic runs: devices, worker threads, precision and checkpoints."""
