@@ -29,10 +29,10 @@ from nmtkit.formats.lines import FilePath, Files
 
 if TYPE_CHECKING:
     from nmtkit.corpus.preprocess import Report
+    from nmtkit.inference.translator import Translator
     from nmtkit.metrics import Result
     from nmtkit.storage.model import Record
     from nmtkit.training.member import Status
-    from nmtkit.translator import Translator
 
 
 @contextmanager
@@ -156,7 +156,7 @@ def load(
     precision: Precision = "auto",
 ) -> "Translator":
     """Open a model folder, or several as one ensemble. `threads` defaults to every core that the process may use."""
-    from nmtkit.translator import Translator
+    from nmtkit.inference.translator import Translator
 
     return Translator.from_folders([folder, *more_folders], device, threads, precision)
 
@@ -206,8 +206,8 @@ def rescore(
     """`nmtkit rescore`: write the list `nbest` to `out`, with the model's log-probability in each row."""
     from nmtkit.formats.folders import as_bytes, check_apart, check_new, writing
     from nmtkit.formats.lines import TextFile
+    from nmtkit.inference.translator import Translator
     from nmtkit.nbest.rescore import Scorer, open_sources, rescore_list
-    from nmtkit.translator import Translator
 
     check_value("translator", translator, Translator)
     check_apart(Path(out), [nbest, source])

@@ -261,7 +261,7 @@ def test_the_papers_presets_have_no_augmentation(preset):
 def test_a_second_search_places_what_the_first_left_out(translator, monkeypatch):
     lines = [line.replace(".", " 45 %s.").replace(" ", " {a} x.yaml ", 1) for line in SOURCES]
     searched = translator.details(lines, 1)
-    monkeypatch.setattr("nmtkit.inference.searching.Searcher._complete", lambda *_: None)
+    monkeypatch.setattr("nmtkit.inference.generator.Searcher._complete", lambda *_: None)
     first = translator.details(lines, 1)
     assert sum(bool(each.inserted) for each in searched) < sum(bool(each.inserted) for each in first)
     assert all(each.text.count(text) == 1 for each in searched for text in ("{a}", "x.yaml", "45", "%s"))

@@ -11,7 +11,7 @@ from nmtkit.errors import NmtkitError
 if TYPE_CHECKING:
     from nmtkit.formats.arrays import ArrayFile
     from nmtkit.formats.segments import Segments
-    from nmtkit.translator import Translator
+    from nmtkit.inference.translator import Translator
 
 log = logging.getLogger("nmtkit")
 

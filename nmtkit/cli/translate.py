@@ -13,8 +13,8 @@ from nmtkit.config.options import NbestSize, Precision, SearchOptions
 from nmtkit.errors import NmtkitError
 
 if TYPE_CHECKING:
-    from nmtkit.inference.details import Details
-    from nmtkit.translator import Translator
+    from nmtkit.inference.alignment import Details
+    from nmtkit.inference.translator import Translator
 
 EXAMPLE = """\b
 Example:

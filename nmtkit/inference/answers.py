@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from nmtkit.config.options import SearchOptions
 from nmtkit.inference.engine import Engine, Source
+from nmtkit.inference.generator import Found, Searcher
+from nmtkit.inference.inputs import Request, read_source, requests_for
 from nmtkit.inference.outputs import Translation, join_parts
-from nmtkit.inference.requests import Request, read_source, requests_for
-from nmtkit.inference.searching import Found, Searcher
 from nmtkit.text.placeholder_finder import PlaceholderFinder
 
 LOST_SHARE = 0.8  # of the length of its halves' translations, below which a translation has lost one of them

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtkit.inference.details import Part
+from nmtkit.inference.alignment import Part
 from nmtkit.plots.canvas import drawing, label
 
 CELL_INCHES, MARGIN_INCHES, MAX_INCHES = 0.28, 1.5, 14

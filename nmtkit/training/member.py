@@ -16,6 +16,7 @@ from nmtkit.backends.precision import for_inference
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.folders import reading, write_lines
 from nmtkit.inference.engine import Engine
+from nmtkit.inference.translator import Translator
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.model import ModelFolder, Record, Validation
 from nmtkit.training.pacing import Pace
@@ -24,7 +25,6 @@ from nmtkit.training.ranks import LostContact
 from nmtkit.training.schedule import Rates
 from nmtkit.training.trainee import Setup, Trainee
 from nmtkit.training.validation import Validator
-from nmtkit.translator import Translator
 
 log = logging.getLogger(__name__)
 

@@ -4,10 +4,10 @@ import time
 from collections.abc import Sequence
 
 from nmtkit.inference.engine import Source, check_length
-from nmtkit.inference.scoring import score_pairs
+from nmtkit.inference.scorer import score_pairs
+from nmtkit.inference.translator import Translator
 from nmtkit.metrics import Measure
 from nmtkit.text.processor import Codec
-from nmtkit.translator import Translator
 
 CAUTION = 6  # a poor model rambles to the length limit, and can take several times as long as expected
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from nmtkit.inference.answers import Answer
 from nmtkit.inference.engine import Engine
+from nmtkit.inference.generator import Found
 from nmtkit.inference.outputs import Translation
-from nmtkit.inference.readings import Reading, read_pairs
-from nmtkit.inference.searching import Found
+from nmtkit.inference.scorer import Reading, read_pairs
 from nmtkit.text.pipeline import Sentence
 from nmtkit.text.tokenizer import JOINER, detokenize
 from nmtkit.text.vocabulary import END, SPECIALS

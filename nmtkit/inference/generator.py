@@ -7,25 +7,28 @@ from functools import partial
 from typing import NamedTuple
 
 from nmtkit.config.options import SearchOptions
-from nmtkit.decoding.beam_search import Constraint, Hypothesis, Search, beam_search
+from nmtkit.decoding.beam_search import Constraint, Hypothesis, Search, beam_search, default_margin
 from nmtkit.decoding.constraints import RepetitionLimits
-from nmtkit.decoding.options import search_for
 from nmtkit.decoding.sampling import Steer
 from nmtkit.inference.engine import Engine
+from nmtkit.inference.inputs import Request, prefix_subwords
 from nmtkit.inference.outputs import Translation, first_distinct
-from nmtkit.inference.readings import read_pairs
-from nmtkit.inference.requests import Request, prefix_subwords
+from nmtkit.inference.scorer import read_pairs
 from nmtkit.text.pipeline import Sentence
 from nmtkit.text.placeholders import holds_all
 from nmtkit.text.postprocessing import needs_attention, restore
+from nmtkit.text.processor import Side
 from nmtkit.text.slots import SlotOrder
 from nmtkit.text.tokenizer import detokenize
-from nmtkit.text.vocabulary import END
+from nmtkit.text.vocabulary import END, PAD, SLOTS, START, UNKNOWN
 from nmtkit.text.words import Unit
 
 MAX_WIDENINGS = 3
 ROOM_PER_PLACEHOLDER = 3  # tokens. With more, a model that must write one invents a sentence for it.
 SURPLUS = 0.3  # of a long n-best list is searched for as well, since different subwords can spell the same text
+
+
+LENGTH_OFFSETS = {"plain": 0, "gnmt": 5}
 
 
 class Found(NamedTuple):
@@ -186,3 +189,19 @@ def _revised(request: Request, results: Sequence[Found]) -> Request | None:
     if not request.bans_loops and any(found.loops or found.truncated for found in results):
         return request._replace(bans_loops=True, overran=any(found.truncated for found in results))
     return None
+
+
+def search_for(options: SearchOptions, nbest: int, target: Side) -> Search:
+    beam, nbest = (1, 1) if options.sample else (max(options.beam, nbest), nbest)
+    slots = [target.vocabulary.ids[token] for token in SLOTS if token in target.vocabulary.ids]
+    return Search(
+        beam=beam,
+        nbest=nbest,
+        length_penalty=options.length_penalty,
+        length_offset=LENGTH_OFFSETS[options.length_form],
+        coverage_penalty=options.coverage_penalty,
+        margin=default_margin(beam) if options.prune is None else options.prune or math.inf,
+        reserved=[*slots, UNKNOWN] if target.bpe else [],  # subwords can spell all but placeholders
+        banned=[PAD, START],
+        banned_first=[END, *target.invisible_ids],  # a line with text never gets a blank translation
+    )

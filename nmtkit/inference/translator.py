@@ -17,12 +17,11 @@ from nmtkit.backends.precision import for_inference
 from nmtkit.config.options import NbestSize, Option, SearchOptions, check_value, checked
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.arrays import as_frames
+from nmtkit.inference.alignment import Details, explain
 from nmtkit.inference.answers import Answer, Job, Line, answer
-from nmtkit.inference.details import Details, explain
 from nmtkit.inference.engine import Engine, Item, Source
 from nmtkit.inference.outputs import Translation
-from nmtkit.inference.scoring import score_pairs
-from nmtkit.inference.vectors import sentence_vectors
+from nmtkit.inference.scorer import score_pairs, sentence_vectors
 from nmtkit.storage.model import ModelFolder
 from nmtkit.text.glossary import Glossary
 from nmtkit.text.pipeline import TextPipeline
