@@ -28,9 +28,9 @@ from nmtkit.errors import NmtkitError, UsageError, is_out_of_memory
 from nmtkit.formats.lines import FilePath, Files
 
 if TYPE_CHECKING:
-    from nmtkit.corpus.preprocess import Report
     from nmtkit.inference.translator import Translator
     from nmtkit.metrics import Result
+    from nmtkit.preprocessing.preprocess import Report
     from nmtkit.storage.model import Record
     from nmtkit.training.member import Status
 
@@ -70,7 +70,7 @@ def prepare(
     """`nmtkit preprocess`. Each of `train` is a bitext's path, or a tuple of two paths. `options` takes its other
     options, such as `langs=("en", "fr")`, `bpe_merges=8000` or `like="model"`. With `monolingual`, a path is that of
     `--train-text`."""
-    from nmtkit import preparing
+    from nmtkit.preprocessing import inputs as preparing
 
     return preparing.prepare(
         train,

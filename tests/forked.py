@@ -6,7 +6,9 @@ import signal
 import sys
 
 context = multiprocessing.get_context("forkserver")
-context.set_forkserver_preload(["nmtkit.cli.main", "nmtkit.training.run", "nmtkit.preparing", "sacremoses", "pytest"])
+context.set_forkserver_preload(
+    ["nmtkit.cli.main", "nmtkit.training.run", "nmtkit.preprocessing.inputs", "sacremoses", "pytest"]
+)
 
 
 def start(arguments, streams, cwd=None, before=None):

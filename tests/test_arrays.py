@@ -13,8 +13,8 @@ from PIL import Image
 
 import nmtkit
 from nmtkit.backends.devices import Hardware
-from nmtkit.features.audio import log_mel_frames
-from nmtkit.features.paths import Listed
+from nmtkit.preprocessing.audio import log_mel_frames
+from nmtkit.preprocessing.file_lists import Listed
 
 CAPTIONS = ["A dog runs.", "Two cats sleep on a warm red mat all day long, and the night too.", "Rain."]
 
@@ -91,7 +91,7 @@ def test_arrays_and_text_are_not_taken_for_each_other(captioner, model, tmp_path
 
 
 def test_a_picture_is_seen_as_a_viewer_shows_it_and_computed_once(tiny_cnn, tmp_path, monkeypatch):
-    from nmtkit.features import images
+    from nmtkit.preprocessing import images
 
     draw_pictures(tmp_path, 1)
     colour = Image.open(tmp_path / "0.png")

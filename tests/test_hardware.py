@@ -90,7 +90,7 @@ def test_ranks_do_not_share_a_gpu(prepared, tmp_path, device, gpus):
 
 FORKING = """
 import multiprocessing, sys, torch, nmtkit
-from nmtkit.corpus import spool
+from nmtkit.preprocessing import shards as spool
 
 model, data = sys.argv[1:]
 lines = ["The queen finds a book.", "A dog runs."]

@@ -10,9 +10,9 @@ from conftest import DATA, as_text, contents, refusal, run, sample, sample_files
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nmtkit.corpus.batches import TrainingBatches
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.storage.sequences import Sequences
+from nmtkit.training.batches import TrainingBatches
 
 PAIRS = list(zip(sample("train.en", 200), sample("train.fr", 200), strict=True))
 

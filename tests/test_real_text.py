@@ -12,11 +12,11 @@ from conftest import EXACT, STORED, as_text, lines_of, refusal, run, sample, tra
 import nmtkit
 from nmtkit.config.loading import preset_names, resolve_config
 from nmtkit.config.settings import AugmentationConfig
-from nmtkit.corpus.batches import TrainingBatches
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.text.pipeline import TextPipeline
 from nmtkit.text.processor import Codec
 from nmtkit.training.augmentation import Augmenter
+from nmtkit.training.batches import TrainingBatches
 
 SOURCES = [line for line in sample("test.en", 50) if line.endswith(".")]
 

@@ -20,10 +20,10 @@ from test_learning import PAIRS, learner
 import nmtkit
 from nmtkit.backends.devices import Hardware
 from nmtkit.config.loading import resolve_config
-from nmtkit.corpus import batches, spool
 from nmtkit.models.seq2seq import Seq2Seq
+from nmtkit.preprocessing import shards as spool
 from nmtkit.storage.prepared import PreparedData
-from nmtkit.training import optimizers
+from nmtkit.training import batches, optimizers
 from nmtkit.training.memory import needs_of
 from nmtkit.training.objective import Objective
 from nmtkit.training.sampling import VocabularySampler

@@ -29,9 +29,9 @@ def features(
     """Turn the pictures or recordings in LIST, a path on each line, into arrays that serve as sources."""
     from nmtkit.backends.host import usable_cores
     from nmtkit.cli.progress import showing_progress
-    from nmtkit.features.paths import SOUND_SUFFIXES, read_paths
     from nmtkit.formats.folders import check_apart, check_new
     from nmtkit.formats.lines import TextFile
+    from nmtkit.preprocessing.file_lists import SOUND_SUFFIXES, read_paths
 
     check_new(out, force)
     listed = read_paths(TextFile(file, encoding))
@@ -46,11 +46,11 @@ def features(
 
         if sounds:
             with needing("audio"):
-                from nmtkit.features.audio import write_frames
+                from nmtkit.preprocessing.audio import write_frames
             write_frames(listed, out, threads or usable_cores(), progress)
         else:
             with needing("images"):
-                from nmtkit.features.images import write_vectors
+                from nmtkit.preprocessing.images import write_vectors
             from nmtkit.backends.devices import Hardware
 
             write_vectors(listed, out, network, Hardware.choose(device, threads, precision), progress)

@@ -9,7 +9,6 @@ from random import Random
 import numpy as np
 
 from nmtkit.config.settings import AugmentationConfig
-from nmtkit.corpus.batches import TrainingBatches, exactly
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.text.names import LEARNT
 from nmtkit.text.pipeline import TextPipeline
@@ -17,6 +16,7 @@ from nmtkit.text.slots import target_ids
 from nmtkit.text.targets import TargetReader
 from nmtkit.text.tokenizer import JOINER
 from nmtkit.text.vocabulary import SLOTS
+from nmtkit.training.batches import TrainingBatches, exactly
 from nmtkit.training.lexicon import Lexicon
 from nmtkit.training.objective import Pair
 from nmtkit.training.transforms import TRANSFORMS, Context, Example

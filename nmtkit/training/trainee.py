@@ -12,11 +12,11 @@ from torch import Tensor
 
 from nmtkit.backends.devices import Hardware, Stopped, Workers
 from nmtkit.config.settings import Config
-from nmtkit.corpus.batches import TrainingBatches
 from nmtkit.errors import NmtkitError
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.training.augmentation import Augmenter
+from nmtkit.training.batches import TrainingBatches
 from nmtkit.training.copy_lessons import with_copy_lessons
 from nmtkit.training.learner import Learner
 from nmtkit.training.memory import tokens_that_fit

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from nmtkit.backends.host import usable_cores
 from nmtkit.config.options import PreprocessOptions
-from nmtkit.corpus.preprocess import Report, preprocess
-from nmtkit.corpus.spool import Progress
 from nmtkit.errors import NmtkitError, UsageError
 from nmtkit.formats.arrays import ArrayFile, is_array_file
 from nmtkit.formats.bitext import Bitext, arrays_and_text, monotext, one_file, two_files
 from nmtkit.formats.folders import check_apart, kind_of
 from nmtkit.formats.languages import base_language, language_of
 from nmtkit.formats.lines import Files, TextFile
+from nmtkit.preprocessing.preprocess import Report, preprocess
+from nmtkit.preprocessing.shards import Progress
 from nmtkit.storage.model import MODEL
 from nmtkit.storage.prepared import PREPARED
 from nmtkit.text.processor import Codec

@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from nmtkit.config.options import PreprocessOptions
-from nmtkit.corpus.selection import Segment, Selection, Survey
-from nmtkit.corpus.spool import Spool
 from nmtkit.formats.arrays import Frames
+from nmtkit.preprocessing.filtering import Segment, Selection, Survey
+from nmtkit.preprocessing.shards import Spool
 from nmtkit.text.bpe import Bpe, learn_bpe
 from nmtkit.text.endings import common_endings
 from nmtkit.text.names import copies_names, share_a_script

@@ -9,10 +9,10 @@ import numpy as np
 import soundfile
 import soxr
 
-from nmtkit.corpus.processes import in_processes
-from nmtkit.features.paths import Listed
 from nmtkit.formats.arrays import MAX_FRAMES, Frames
 from nmtkit.formats.folders import writing
+from nmtkit.preprocessing.file_lists import Listed
+from nmtkit.preprocessing.parallel import in_processes
 
 SAMPLE_RATE, BANDS = 16_000, 40
 FRAMES_A_SECOND = 100

@@ -10,15 +10,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from nmtkit.config.options import PreprocessOptions
-from nmtkit.corpus.array_sources import groups_of, in_chunks, scaling_of, selected
-from nmtkit.corpus.cleaning import Mask
-from nmtkit.corpus.learning import extended_codec, learn_merges, new_codec, segmenters
-from nmtkit.corpus.selection import Selection, Survey
-from nmtkit.corpus.spool import Block, Progress, Spool
-from nmtkit.corpus.suspicions import suspicions
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.bitext import Bitext
 from nmtkit.formats.languages import base_language
+from nmtkit.preprocessing.arrays import groups_of, in_chunks, scaling_of, selected
+from nmtkit.preprocessing.build_vocab import extended_codec, learn_merges, new_codec, segmenters
+from nmtkit.preprocessing.filtering import Mask, Selection, Survey
+from nmtkit.preprocessing.sanity_checks import suspicions
+from nmtkit.preprocessing.shards import Block, Progress, Spool
 from nmtkit.storage.prepared import PREPARED, finish_prepared, replace_sources, save_training
 from nmtkit.storage.sequences import Sequences
 from nmtkit.text.pipeline import MAX_TOKENS

@@ -6,8 +6,8 @@ from itertools import chain, compress, islice
 
 import numpy as np
 
-from nmtkit.corpus.cleaning import Mask
 from nmtkit.formats.arrays import ArrayFile, Frames
+from nmtkit.preprocessing.filtering import Mask
 from nmtkit.storage.sequences import Integers, Sequences
 
 SAMPLE_SOURCES = 2000

@@ -11,8 +11,8 @@ from PIL import Image, ImageOps
 
 from nmtkit.backends.devices import Hardware, Workers
 from nmtkit.errors import NmtkitError
-from nmtkit.features.paths import Listed
 from nmtkit.formats.arrays import writing_array
+from nmtkit.preprocessing.file_lists import Listed
 
 BATCH_PICTURES = {"cpu": 4, "cuda": 64}
 BATCHES_AT_ONCE = 16

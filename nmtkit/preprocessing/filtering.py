@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nmtkit.config.options import PreprocessOptions
-from nmtkit.corpus.cleaning import Mask, clean, length_faults, repeats
-from nmtkit.corpus.spool import Block, Spool, add_counts, hash_of
+from nmtkit.preprocessing.shards import Block, Spool, add_counts, hash_of
 from nmtkit.storage.sequences import Integers
 from nmtkit.text.processor import TextSettings
 from nmtkit.text.style import SAMPLE_LINES
@@ -19,6 +19,11 @@ from nmtkit.text.tokenizer import detokenize
 Segment = Callable[[str], Sequence[str]]
 
 MAX_HELD_OUT, HELD_OUT_SHARE = 1000, 0.03
+
+
+Mask = NDArray[np.bool_]
+
+RATIO_SLACK = 2  # tokens added to the shorter side: "Thanks" may well be "Je vous en remercie"
 
 
 @dataclass(frozen=True)
@@ -104,3 +109,30 @@ class Survey:
             samples.append(sample)
             held_out.append(held)
         return cls(totals, list(chain(*samples)), list(chain(*held_out)))
+
+
+def length_faults(lengths: Integers, max_length: int, max_ratio: float) -> dict[str, Mask]:
+    """From `lengths` [pairs, 2]."""
+    shorter, longer = lengths.min(axis=1), lengths.max(axis=1)
+    return {
+        "empty": shorter == 0,
+        "overlong": longer > max_length,
+        "ill-proportioned": longer > max_ratio * (shorter + RATIO_SLACK),
+    }
+
+
+def repeats(hashes: Integers) -> Mask:
+    """Which rows of `hashes` [pairs, 2] are like an earlier one."""
+    repeated = np.ones(len(hashes), bool)
+    repeated[np.unique(hashes[:, 0] * 1_000_003 + hashes[:, 1], return_index=True)[1]] = False
+    return repeated
+
+
+def clean(faults: dict[str, Mask]) -> tuple[Mask, dict[str, int]]:
+    """The pairs to keep, and how many were dropped for each reason. A pair counts for its first."""
+    keep = np.ones_like(next(iter(faults.values())))
+    dropped = {}
+    for reason, faulty in faults.items():
+        dropped[reason] = int((keep & faulty).sum())
+        keep &= ~faulty
+    return keep, dropped

@@ -1,1 +1,0 @@
-"""Parallel text as token ids: preparing, storing and batching it. Nothing here imports torch."""

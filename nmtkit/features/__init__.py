@@ -1,1 +1,0 @@
-"""Pictures and sounds as arrays, which stand wherever source lines would."""

@@ -1,0 +1,1 @@
+"""From parallel text, images or recordings to a prepared folder."""
