@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from nmtkit.metrics import Result
     from nmtkit.preprocessing.preprocess import Report
     from nmtkit.storage.model import Record
-    from nmtkit.training.member import Status
+    from nmtkit.training.trainer import Status
 
 
 @contextmanager
@@ -115,14 +115,14 @@ def train(
     started, stop = started or time.monotonic(), stop or Event()
     if is_follower():
         from nmtkit.backends.devices import Hardware
-        from nmtkit.training.trainee import follow
+        from nmtkit.training.trainer import follow
 
         follow(Path(data), Hardware.choose(device, threads, precision), stop)
         return []
 
     from nmtkit.config.loading import resolve_config
     from nmtkit.formats.folders import hidden_sibling
-    from nmtkit.training.inheriting import inherited_settings
+    from nmtkit.training.finetune import inherited_settings
 
     options = {
         "init_from": init_from and fspath(init_from),
@@ -138,7 +138,7 @@ def train(
     resolved = resolve_config(preset or "default", config, overrides, inherit)
 
     from nmtkit.backends.devices import Hardware
-    from nmtkit.training import run
+    from nmtkit.training import train as run
 
     hardware = Hardware.choose(device, threads, precision)
     return run.train(

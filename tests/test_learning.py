@@ -13,12 +13,10 @@ from nmtkit.config.loading import resolve_config
 from nmtkit.decoding.predictor import padded, previous_tokens
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.text.vocabulary import PAD, START
-from nmtkit.training.learner import Learner
-from nmtkit.training.loss import chunked_cross_entropy
+from nmtkit.training.loss import VocabularySampler, chunked_cross_entropy, with_own_tokens
 from nmtkit.training.optimizers import orthogonalize, rule_for
-from nmtkit.training.sampling import VocabularySampler
 from nmtkit.training.schedule import Rates, chance_of_truth, dropout_rate, rate_factor
-from nmtkit.training.scheduled_sampling import with_own_tokens
+from nmtkit.training.step import Learner
 
 PAIRS = [([4, 5, 6], [7, 8]), ([9], [4, 5, 6, 7]), ([5, 5], [9, 9, 4]), ([8, 7, 6, 5], [4]), ([4], [6, 6])]
 

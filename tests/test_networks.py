@@ -21,8 +21,8 @@ from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.model import ModelFolder
 from nmtkit.text.processor import TextSettings
 from nmtkit.text.vocabulary import PAD
-from nmtkit.training.learner import Learner
 from nmtkit.training.schedule import Rates
+from nmtkit.training.step import Learner
 
 every_network = pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
 FP32 = Hardware.choose("cpu", 1, "fp32")

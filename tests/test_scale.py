@@ -24,9 +24,8 @@ from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.preprocessing import shards as spool
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.training import batches, optimizers
-from nmtkit.training.memory import needs_of
-from nmtkit.training.objective import Objective
-from nmtkit.training.sampling import VocabularySampler
+from nmtkit.training.auto_config import needs_of
+from nmtkit.training.loss import Objective, VocabularySampler
 from nmtkit.training.schedule import Rates
 
 

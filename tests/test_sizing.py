@@ -8,7 +8,7 @@ from conftest import run
 from nmtkit.backends.devices import Hardware
 from nmtkit.config.loading import resolve_config
 from nmtkit.storage.sequences import Sequences
-from nmtkit.training.sizing import choose_settings
+from nmtkit.training.auto_config import choose_settings
 
 
 def chosen(pairs, *overrides, cores=2, precision="fp32", vocabulary=10_000):

@@ -12,7 +12,8 @@ from conftest import COMMAND, DATA, EXACT, SMALL, contents, refusal, run, sample
 import nmtkit
 from nmtkit.config.loading import resolve_config
 from nmtkit.config.settings import Budget
-from nmtkit.training import learner, validation
+from nmtkit.training import step as learner
+from nmtkit.training import validation
 
 
 def record(folder, member=1):

@@ -31,7 +31,7 @@ def leading_ranks(count: int, device: str) -> Iterator[None]:
         yield
         return
     from nmtkit.backends.devices import Hardware
-    from nmtkit.training.ranks import ENDED, RENDEZVOUS
+    from nmtkit.training.distributed import ENDED, RENDEZVOUS
 
     with TemporaryDirectory(prefix="nmtkit-", ignore_cleanup_errors=True) as folder, ExitStack() as followers:
         os.environ |= {RENDEZVOUS: folder, "RANK": "0", "WORLD_SIZE": str(count), "LOCAL_WORLD_SIZE": str(count)}

@@ -14,7 +14,7 @@ from nmtkit.cli.options import HARDWARE, complete_preset, options_of, quiet_opti
 from nmtkit.cli.streams import log
 
 if TYPE_CHECKING:
-    from nmtkit.training.member import Status
+    from nmtkit.training.trainer import Status
 
 EXAMPLE = """\b
 Example:

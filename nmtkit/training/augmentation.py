@@ -10,15 +10,15 @@ import numpy as np
 
 from nmtkit.config.settings import AugmentationConfig
 from nmtkit.storage.prepared import PreparedData
-from nmtkit.text.names import LEARNT
+from nmtkit.text.names import LEARNT, looks_like_a_name
 from nmtkit.text.pipeline import TextPipeline
+from nmtkit.text.processor import Codec, Side
 from nmtkit.text.slots import target_ids
 from nmtkit.text.targets import TargetReader
 from nmtkit.text.tokenizer import JOINER
-from nmtkit.text.vocabulary import SLOTS
-from nmtkit.training.batches import TrainingBatches, exactly
+from nmtkit.text.vocabulary import SLOTS, UNKNOWN
+from nmtkit.training.batches import Pair, TrainingBatches, exactly
 from nmtkit.training.lexicon import Lexicon
-from nmtkit.training.objective import Pair
 from nmtkit.training.transforms import TRANSFORMS, Context, Example
 
 POOL_BATCHES = 256  # are transformed together, and sorted by their new lengths so that little is lost to padding
@@ -26,6 +26,12 @@ LEXICON_CELLS = 2_000_000  # source length times target length, over the pairs t
 CACHED_PAIRS = 100_000
 
 _ORDINARY_TOKEN = re.compile(rf"{JOINER}?(?:['’]?[^\W\d_]+(?:-[^\W\d_]*)*['’]?{JOINER}?|[.,;:!?'’\"。，？！]+)")
+
+
+Words = list[tuple[str, list[int]]]  # each token as it was before BPE, with its ids
+
+MIN_LENGTH = 4  # shorter words, such as "a" and "on", are spelt alike by chance
+NAME_BOOST = 4  # on the share of pairs, for those with a name
 
 
 class Augmenter:
@@ -112,3 +118,42 @@ class Augmenter:
                 for source, target in pairs
             ]
         )
+
+
+def with_copy_lessons(pairs: Sequence[Pair], codec: Codec, share: float, seed: Sequence[int]) -> list[Pair]:
+    draws = np.random.default_rng(seed).random(len(pairs)).tolist()
+    return [
+        _lesson(pair, codec, names_only=draw >= share) if draw < NAME_BOOST * share else pair
+        for pair, draw in zip(pairs, draws, strict=True)
+    ]
+
+
+def _lesson(pair: Pair, codec: Codec, names_only: bool) -> Pair:
+    source = _words(codec.in_encoder_order(pair[0]), codec.source)
+    target = _words(codec.in_decoder_order(pair[1]), codec.target)
+    shared = {word for word, _ in source} & {word for word, _ in target}
+    hidden = set(filter(looks_like_a_name, shared))
+    if not hidden and not names_only:
+        hidden = {word for word in shared if len(word) >= MIN_LENGTH and word.isalnum()}
+    return codec.in_encoder_order(_hide(source, hidden)), codec.in_decoder_order(_hide(target, hidden))
+
+
+def _words(ids: list[int], side: Side) -> Words:
+    words: Words = []
+    for index in ids:
+        token = side.vocabulary.tokens[index]
+        if words and words[-1][0].endswith(JOINER) and words[-1][0][:-1].replace("-", "").isalnum():
+            words[-1] = words[-1][0][:-1] + token, [*words[-1][1], index]
+        else:
+            words.append((token, [index]))
+    return words
+
+
+def _hide(words: Words, hidden: set[str]) -> list[int]:
+    ids: list[int] = []
+    for word, spelling in words:
+        if word not in hidden:
+            ids += spelling
+        elif ids[-1:] != [UNKNOWN]:  # neighbours form one span, as they do in translating
+            ids.append(UNKNOWN)
+    return ids

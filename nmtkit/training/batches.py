@@ -11,6 +11,9 @@ from nmtkit.storage.sequences import Integers, cut_batches
 SHARD_PAIRS = 1_000_000
 
 
+Pair = tuple[list[int], list[int]]
+
+
 class TrainingBatches:
     """Every epoch's batches. They follow from the seed alone, so a step's number is its position in the data."""
 

@@ -30,12 +30,10 @@ from nmtkit.formats.folders import (
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.model import CONFIG, DATA_FINGERPRINT, MODEL, PARENT, ModelFolder, Record
 from nmtkit.storage.prepared import PreparedData
-from nmtkit.training.member import MemberTraining, Run, Status
-from nmtkit.training.memory import check_memory, needs_of
-from nmtkit.training.parent import Parent
-from nmtkit.training.ranks import Ranks
-from nmtkit.training.sizing import choose_settings, default_budget
-from nmtkit.training.trainee import Setup
+from nmtkit.training.auto_config import check_memory, choose_settings, default_budget, needs_of
+from nmtkit.training.distributed import Ranks
+from nmtkit.training.finetune import Parent
+from nmtkit.training.trainer import MemberTraining, Run, Setup, Status
 
 log = logging.getLogger(__name__)
 

@@ -14,10 +14,10 @@ from nmtkit.backends.precision import in_dtype
 from nmtkit.config.settings import TrainingConfig
 from nmtkit.errors import is_out_of_memory
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.training.objective import Objective, Pair
+from nmtkit.training.batches import Pair
+from nmtkit.training.distributed import Ranks
+from nmtkit.training.loss import Objective, VocabularySampler
 from nmtkit.training.optimizers import rule_for
-from nmtkit.training.ranks import Ranks
-from nmtkit.training.sampling import VocabularySampler
 from nmtkit.training.schedule import Rates
 
 log = logging.getLogger(__name__)
