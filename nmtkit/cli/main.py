@@ -1,6 +1,10 @@
 """The `nmtkit` command, and how every subcommand ends."""
 
+import atexit
+import ctypes
+import gc
 import os
+import platform
 import signal
 import sys
 from difflib import get_close_matches
@@ -17,7 +21,6 @@ from nmtkit.cli.info import info
 from nmtkit.cli.plot import plot
 from nmtkit.cli.preprocess import preprocess
 from nmtkit.cli.presets import presets
-from nmtkit.cli.process import tune_process
 from nmtkit.cli.rerank import rerank
 from nmtkit.cli.rescore import rescore
 from nmtkit.cli.score import score
@@ -32,6 +35,10 @@ Example:
   nmtkit train --ensemble 2 --time 10m
   nmtkit translate < test.en | nmtkit score --ref test.fr
 """
+
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 class Commands(click.Group):
@@ -88,3 +95,15 @@ def main() -> None:
     """Neural machine translation with LSTM ensembles. The commands exchange files."""
     tune_process()
     signal.signal(signal.SIGTERM, _terminate)
+
+
+def tune_process() -> None:
+    # Importing torch makes half a million lasting objects, which Python would search for cycles again and again.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    # Have glibc reuse freed tensors' memory. Handing it back at every step, to fault it in again, is slow.
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_TRIM_THRESHOLD, 1 << 30)
+        mallopt(_MMAP_THRESHOLD, 32 << 20)  # the most that it allows
+        mallopt(_ARENA_MAX, 1)  # a thread's own arena is unmapped whatever the thresholds say

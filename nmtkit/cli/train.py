@@ -9,8 +9,8 @@ import click
 
 import nmtkit
 from nmtkit.backends.host import is_follower
-from nmtkit.cli.launching import gpus_to_share, leading_ranks
 from nmtkit.cli.options import HARDWARE, complete_preset, options_of, quiet_option, seconds
+from nmtkit.cli.ranks import gpus_to_share, leading_ranks
 from nmtkit.cli.streams import log
 
 if TYPE_CHECKING:
@@ -44,8 +44,7 @@ def train(out: str, overrides: tuple[str, ...], tensorboard: Path | None, ranks:
     it is chosen from the corpus size. The same command run again resumes an interrupted run.
     """
     started = time.monotonic()
-    from nmtkit.cli.progress import showing_progress
-    from nmtkit.cli.tensorboard import logging_curves
+    from nmtkit.cli.progress import logging_curves, showing_progress
     from nmtkit.config.loading import parse_overrides
 
     if tensorboard and tensorboard.resolve().is_relative_to(Path(out).resolve()):
