@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from sacrebleu.dataset.wmt_xml import WMTXMLDataset
 
 from nmtkit import NmtkitError
-from nmtkit.formats.bitext import one_file, read_terms
+from nmtkit.formats.bitext import open_bitext, read_terms
 from nmtkit.formats.lines import TextFile
 from nmtkit.formats.segments import Segments
 
@@ -89,7 +89,7 @@ SAVED_AS = {
 
 def read(tmp_path, text, name="corpus", encoding="utf-8", **options):
     (tmp_path / name).write_bytes(text.encode(encoding))
-    return list(one_file(TextFile(tmp_path / name), **options).pairs)
+    return list(open_bitext(TextFile(tmp_path / name), **options).pairs)
 
 
 @pytest.mark.parametrize("form", SAVED_AS)

@@ -8,7 +8,7 @@ from test_formats import PAIRS, SAVED_AS, sgml
 
 from nmtkit import NmtkitError
 from nmtkit.config.loading import preset_path, resolve_config
-from nmtkit.formats.bitext import one_file
+from nmtkit.formats.bitext import open_bitext
 from nmtkit.formats.lines import TextFile
 from nmtkit.formats.segments import Segments
 from nmtkit.nbest.rerank import best_hypotheses, sorted_lists
@@ -41,7 +41,7 @@ READERS = {
     ),
     "sgml": (sgml("srcset", [source for source, _ in PAIRS[:2]]), lambda path: list(Segments(TextFile(path), "src"))),
     **{
-        form: (SAVED_AS[form], lambda path: list(one_file(TextFile(path)).pairs))
+        form: (SAVED_AS[form], lambda path: list(open_bitext(TextFile(path)).pairs))
         for form in ("tsv from a spreadsheet", "semicolons", "hugging face", "tmx", "wmt xml")
     },
 }

@@ -7,7 +7,7 @@ import pytest
 from conftest import run
 from test_text import side_for
 
-from nmtkit.formats.bitext import one_file
+from nmtkit.formats.bitext import open_bitext
 from nmtkit.formats.languages import language_of
 from nmtkit.formats.lines import TextFile
 from nmtkit.text.tokenizer import Tokenizer
@@ -19,7 +19,7 @@ CORPORA = Path(os.environ.get("NMTKIT_CORPORA", ""))
 
 def side_by_language(path):
     if path.name.endswith((".tsv.gz", ".tmx.gz", ".xml.gz")):
-        return zip(("en", "fr"), zip(*one_file(TextFile(path)).pairs, strict=True), strict=True)
+        return zip(("en", "fr"), zip(*open_bitext(TextFile(path)).pairs, strict=True), strict=True)
     return [(language_of(path), TextFile(path))]
 
 
@@ -49,7 +49,7 @@ def test_the_official_scores_of_wmt22(metric):
     [("tatoeba/en-fr.tsv.gz", (), 142_787), ("dialogsum/dev.jsonl.gz", ("dialogue", "summary"), 500)],
 )
 def test_a_real_bitext_is_read_whole(name, columns, pairs):
-    assert sum(map(all, one_file(TextFile(CORPORA / name), columns).pairs)) == pairs
+    assert sum(map(all, open_bitext(TextFile(CORPORA / name), columns).pairs)) == pairs
 
 
 def test_a_real_moses_list_reranks_to_its_known_bleu():

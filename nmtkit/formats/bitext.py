@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.arrays import ArrayFile, RowNumbers
-from nmtkit.formats.columns import Column, Wanted, choose_columns, language_of_label
+from nmtkit.formats.columns import Column, ColumnChoice, choose_columns, language_of_label
 from nmtkit.formats.languages import base_language, language_tag
 from nmtkit.formats.lines import TextFile, aligned_lines
 from nmtkit.formats.markup import REFERENCE, SOURCE, read_markup, root_of
 from nmtkit.formats.records import Record, peek
 from nmtkit.formats.segments import Segments
-from nmtkit.formats.tables import FIRST_LINE, SAMPLE_ROWS, read_json_lines, read_table
+from nmtkit.formats.tables import JSON_START, SAMPLE_ROWS, read_json_lines, read_table
 
 PLACEHOLDER = "x"
 _PAIR_IN_NAME = re.compile(r"(?<![a-z])(?=([a-z]{2,3})[-_]([a-z]{2,3})(?![a-z]))")
@@ -30,7 +30,7 @@ class Bitext(NamedTuple):
     arrays: ArrayFile | None = None  # the real sources, for which the pairs hold a placeholder
 
 
-def two_files(source: TextFile, target: TextFile, languages: tuple[str | None, ...]) -> Bitext:
+def open_parallel_files(source: TextFile, target: TextFile, languages: tuple[str | None, ...]) -> Bitext:
     return Bitext(
         f"{source} and {target}", aligned_lines(Segments(source, SOURCE), Segments(target, REFERENCE)), languages
     )
@@ -41,9 +41,9 @@ def arrays_and_text(arrays: ArrayFile, target: TextFile, language: str | None) -
     return Bitext(f"{arrays} and {target}", pairs, (language, language), arrays)
 
 
-def one_file(file: TextFile, columns: Sequence[str] = (), languages: Sequence[str] = ()) -> Bitext:
+def open_bitext(file: TextFile, columns: Sequence[str] = (), languages: Sequence[str] = ()) -> Bitext:
     """`columns` names the two fields. Otherwise they are told by `languages`, by their names, or by their contents."""
-    source, target, records = open_columns(file, Wanted(columns, languages))
+    source, target, records = open_columns(file, ColumnChoice(columns, languages))
     found = language_of_label(source.name), language_of_label(target.name)
     if not any(found) and not columns:
         found = _languages_in_name(file)
@@ -56,14 +56,14 @@ def one_file(file: TextFile, columns: Sequence[str] = (), languages: Sequence[st
     return Bitext(f"{file} (columns {source.name!r} and {target.name!r})", pairs, found)
 
 
-def open_columns(file: TextFile, wanted: Wanted) -> tuple[Column, Column, Iterator[Record]]:
+def open_columns(file: TextFile, wanted: ColumnChoice) -> tuple[Column, Column, Iterator[Record]]:
     sample, records = peek(_records(file, wanted), SAMPLE_ROWS)
     if not sample:
         raise NmtkitError(f"{file} is empty of pairs. Give a file with a pair in each row.")
     return *choose_columns(file, sample, wanted), records
 
 
-def _records(file: TextFile, wanted: Wanted) -> Iterator[Record]:
+def _records(file: TextFile, wanted: ColumnChoice) -> Iterator[Record]:
     """The format is told from the contents: a pipe has no suffix, and much TSV is called .txt or .csv."""
     first, lines = peek(iter(file), SAMPLE_ROWS)
     opening = next((line for line in first if line.strip()), None)
@@ -73,7 +73,7 @@ def _records(file: TextFile, wanted: Wanted) -> Iterator[Record]:
         return read_markup(file, lines, root)
     if opening.lstrip().startswith("<?xml"):
         raise NmtkitError(f"{file} is XML, but neither TMX nor a WMT test set. Convert it to TSV.")
-    if FIRST_LINE.match(opening) or {".jsonl", ".json"} & set(PurePath(file.path).suffixes):
+    if JSON_START.match(opening) or {".jsonl", ".json"} & set(PurePath(file.path).suffixes):
         return read_json_lines(file, lines)
     return read_table(file, lines, wanted)
 
@@ -89,7 +89,7 @@ def as_context(lines: Iterable[str]) -> str:
     return TURN_MARK.join(lines)
 
 
-def monotext(file: TextFile, context: int, language: str | None) -> Bitext:
+def monolingual_pairs(file: TextFile, context: int, language: str | None) -> Bitext:
     lines = (line for (line,) in aligned_lines(Segments(file, SOURCE)))
     pairs = _following(lines, context) if context else ((line, line) for line in lines if line.strip())
     return Bitext(str(file), pairs, (language, language))
@@ -109,7 +109,7 @@ def _following(lines: Iterable[str], context: int) -> Iterator[tuple[str, str]]:
 
 def read_terms(file: TextFile, languages: Sequence[str]) -> dict[str, str]:
     terms: dict[str, str] = {}
-    *columns, records = open_columns(file, Wanted(languages=languages, glossary=True))
+    *columns, records = open_columns(file, ColumnChoice(languages=languages, glossary=True))
     for line, fields in records:
         source, target = (column.text(fields).strip() for column in columns)
         if not source or not target:

@@ -67,7 +67,7 @@ def _words(label: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ColumnChoice:
     columns: Sequence[str] = ()  # the user's choice, by name, language or number
     languages: Sequence[str] = ()
     glossary: bool = False  # whose first two columns are the terms, unless a header says otherwise
@@ -93,7 +93,7 @@ class Column(NamedTuple):
         return text.replace("\n", " ")
 
 
-def choose_columns(file: TextFile, sample: Sequence[Record], wanted: Wanted) -> tuple[Column, Column]:
+def choose_columns(file: TextFile, sample: Sequence[Record], choice: ColumnChoice) -> tuple[Column, Column]:
     # The fullest record gives the order, since the first may lack a side.
     fullest = max(sample, key=lambda record: sum(map(bool, record.fields.values())))
     names = list(dict.fromkeys(name for record in (fullest, *sample) for name in record.fields))
@@ -101,24 +101,24 @@ def choose_columns(file: TextFile, sample: Sequence[Record], wanted: Wanted) -> 
     rivals = {name for name in names if any(_has_rival(name, record.fields) for record in sample)}
     kinds = {name: name if name in rivals else _variant_of(name) or name for name in names}
     merged = [name for name in names if name == next(each for each in names if kinds[each] == kinds[name])]
-    if wanted.columns:
-        pair = [_find(column, names, merged) for column in wanted.columns]
+    if choice.columns:
+        pair = [_find(column, names, merged) for column in choice.columns]
         if None in pair or pair[0] == pair[1]:
-            raise NmtkitError(f"{file} has no two columns {' and '.join(wanted.columns)}. Its columns are {listed}.")
+            raise NmtkitError(f"{file} has no two columns {' and '.join(choice.columns)}. Its columns are {listed}.")
         rivals |= {
-            str(name) for column, name in zip(wanted.columns, pair, strict=True) if "-" in (language_tag(column) or "")
+            str(name) for column, name in zip(choice.columns, pair, strict=True) if "-" in (language_tag(column) or "")
         }
-    elif not (pair := _likely_pair(merged, sample, wanted)):
-        remedy = " and ".join(wanted.languages) or "source and target"
-        option = "" if wanted.glossary else ", or choose them with --columns A B"
+    elif not (pair := _likely_pair(merged, sample, choice)):
+        remedy = " and ".join(choice.languages) or "source and target"
+        option = "" if choice.glossary else ", or choose them with --columns A B"
         raise NmtkitError(f"{file}: which of {listed} are the two sides? Name them {remedy} in a header{option}.")
     source, target = (Column(str(name), None if name in rivals else _variant_of(str(name))) for name in pair)
     return source, target
 
 
-def _likely_pair(names: list[str], sample: Sequence[Record], wanted: Wanted) -> list[str | None]:
+def _likely_pair(names: list[str], sample: Sequence[Record], choice: ColumnChoice) -> list[str | None]:
     """Each side is told by its language or its role. One that is not must be the only text that is left."""
-    asked = set(map(base_language, wanted.languages))
+    asked = set(map(base_language, choice.languages))
     names = [name for name in names if _language(name) in asked or role_of_label(name) != ASIDE]
     names = [name for name in names if not name.startswith(f"{SYSTEM}:")]
     texts = [name for name in names if _holds_text(name, sample)]
@@ -128,7 +128,7 @@ def _likely_pair(names: list[str], sample: Sequence[Record], wanted: Wanted) -> 
         texts = [name for name in named if _language(name) in asked]
     pair = [
         _in_language(code, texts) or _only([name for name in texts if role_of_label(name) == role])
-        for code, role in zip(wanted.languages or ("", ""), (SOURCE, TARGET), strict=True)
+        for code, role in zip(choice.languages or ("", ""), (SOURCE, TARGET), strict=True)
     ]
     pair = [None, None] if pair[0] == pair[1] else pair
     rest = [name for name in (named if len(named) > 1 else texts) if name in texts and name not in pair]
@@ -136,7 +136,7 @@ def _likely_pair(names: list[str], sample: Sequence[Record], wanted: Wanted) -> 
     rivals = len(asked) > 1 and any(_language(name) for name in rest)
     if rivals or len(rest) < pair.count(None):
         return [] if None in pair else pair
-    if None in pair and len(rest) > pair.count(None) and (len(named) > 1 or not wanted.glossary):
+    if None in pair and len(rest) > pair.count(None) and (len(named) > 1 or not choice.glossary):
         return []
     return [name or rest.pop(0) for name in pair]
 

@@ -12,11 +12,11 @@ from itertools import chain, islice, pairwise, tee
 from typing import Any
 
 from nmtkit.errors import NmtkitError
-from nmtkit.formats.columns import Wanted, header_meanings
+from nmtkit.formats.columns import ColumnChoice, header_meanings
 from nmtkit.formats.lines import MAX_LINE_CHARACTERS, TextFile
 from nmtkit.formats.records import Record, peek, report_skipped
 
-Row = tuple[int, list[str]]  # its line, and its cells
+NumberedCells = tuple[int, list[str]]  # its line, and its cells
 
 SAMPLE_ROWS, QUOTING_LINES = 200, 5000
 DELIMITERS = {"\t": "tabs", "|||": "|||", ";": "semicolons", ",": "commas", "|": "bars"}
@@ -24,31 +24,31 @@ DELIMITERS = {"\t": "tabs", "|||": "|||", ";": "semicolons", ",": "commas", "|":
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*+)(?:"(?![^\t\n])|\Z)')  # of a TSV, maybe cut off by its sample
 
 
-FIRST_LINE = re.compile(r'\s*(?:\[\s*$|\[?\s*\{\s*(?:"|$))')  # also of an array, to be refused by name
+JSON_START = re.compile(r'\s*(?:\[\s*$|\[?\s*\{\s*(?:"|$))')  # also of an array, to be refused by name
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def read_table(file: TextFile, lines: Iterator[str], wanted: Wanted) -> Iterator[Record]:
+def read_table(file: TextFile, lines: Iterator[str], choice: ColumnChoice) -> Iterator[Record]:
     sample, lines = peek(lines, SAMPLE_ROWS)
     delimiter, skipped = _delimiter(file, sample), Counter[str]()
     first, rows = peek(_without_titles(_rows(file, lines, delimiter), skipped), SAMPLE_ROWS)
     top, below = (first[place][1] if place < len(first) else [] for place in (0, 1))
-    header = header_meanings([cell if cell not in below else "" for cell in top], wanted.columns)
+    header = header_meanings([cell if cell not in below else "" for cell in top], choice.columns)
     labels = top if header else []
     width = max(_usual_width([cells for _, cells in first])[0], _width(labels))
     names = [each if each and labels.count(each) == 1 else str(n) for n, each in enumerate([*labels, *[""] * width], 1)]
     order = names = names[:width]
     for line, cells in rows:
-        meanings = header if cells is top else header_meanings(cells, wanted.columns, every_cell=True)
+        meanings = header if cells is top else header_meanings(cells, choice.columns, every_cell=True)
         if header and (cells == top or Counter(meanings) == Counter(header)):  # joined files repeat it, in any order
             order = names if cells == top else [names[header.index(each)] for each in meanings]
             skipped["header"] += 1
-        elif meanings and wanted.may_name_the_sides(cells):
+        elif meanings and choice.may_name_the_sides(cells):
             raise NmtkitError(
                 f"{file}, line {line}: {', '.join(cells)} looks like a header, but the rows above do not go with it. "
                 "Put one header first, and delete any other."
             )
-        elif len(cells) > width and _width(cells) > width and not (delimiter == "\t" and wanted.ignores_extra_cells):
+        elif len(cells) > width and _width(cells) > width and not (delimiter == "\t" and choice.ignores_extra_cells):
             remedy = "name the sides with --columns" if delimiter == "\t" else f"quote a cell that holds {delimiter!r}"
             raise NmtkitError(
                 f"{file}, line {line}: {_width(cells)} cells, where others have {width}. Mend the row, or {remedy}."
@@ -58,7 +58,7 @@ def read_table(file: TextFile, lines: Iterator[str], wanted: Wanted) -> Iterator
     report_skipped(file, skipped)
 
 
-def _without_titles(rows: Iterator[Row], skipped: Counter[str]) -> Iterator[Row]:
+def _without_titles(rows: Iterator[NumberedCells], skipped: Counter[str]) -> Iterator[NumberedCells]:
     """Nor empty rows. A title stands above the first row that has two cells, so it cannot be a pair."""
     started = False
     for line, cells in rows:
@@ -87,7 +87,7 @@ def _delimiter(file: TextFile, sample: list[str]) -> str:
     return best
 
 
-def _rows(file: TextFile, lines: Iterator[str], delimiter: str) -> Iterator[Row]:
+def _rows(file: TextFile, lines: Iterator[str], delimiter: str) -> Iterator[NumberedCells]:
     number = 0
     if delimiter in ("\t", "|||"):  # here quotes are usually text; the lines from the first one on tell
         for line in lines:
@@ -163,13 +163,13 @@ def read_json_lines(file: TextFile, lines: Iterator[str]) -> Iterator[Record]:
     for number, line in enumerate(lines, 1):
         if line.strip():
             try:
-                yield Record(number, _fields(line))
+                yield Record(number, _json_fields(line))
             except (ValueError, RecursionError) as error:
                 reason = getattr(error, "msg", error)
                 raise NmtkitError(f"{file}, line {number}: {reason}. Put one JSON object on each line.") from None
 
 
-def _fields(line: str) -> dict[str, str]:
+def _json_fields(line: str) -> dict[str, str]:
     if line.lstrip().startswith("["):
         raise ValueError("it is a JSON array")
     found = json.loads(line, parse_int=str, parse_float=str, strict=False)

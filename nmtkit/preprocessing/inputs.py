@@ -9,7 +9,7 @@ from nmtkit.backends.host import usable_cores
 from nmtkit.config.options import PreprocessOptions
 from nmtkit.errors import NmtkitError, UsageError
 from nmtkit.formats.arrays import ArrayFile, is_array_file
-from nmtkit.formats.bitext import Bitext, arrays_and_text, monotext, one_file, two_files
+from nmtkit.formats.bitext import Bitext, arrays_and_text, monolingual_pairs, open_bitext, open_parallel_files
 from nmtkit.formats.folders import check_apart, kind_of
 from nmtkit.formats.languages import base_language, language_of
 from nmtkit.formats.lines import Files, TextFile
@@ -59,7 +59,7 @@ def prepare(
     opened: list[Bitext] = []
     for files in given:
         if monolingual and not isinstance(files, tuple):
-            bitext = monotext(TextFile(files, encoding), context, language_of(files))
+            bitext = monolingual_pairs(TextFile(files, encoding), context, language_of(files))
         else:
             bitext = _open(files, columns, languages, encoding)
         wanted, found = ([base_language(code or "") for code in each] for each in (languages, bitext.languages))
@@ -79,13 +79,15 @@ def prepare(
 
 def _open(files: Files, columns: Sequence[str], languages: Sequence[str], encoding: str) -> Bitext:
     if not isinstance(files, tuple):
-        bitext = one_file(TextFile(files, encoding), columns, languages)
+        bitext = open_bitext(TextFile(files, encoding), columns, languages)
         log.info(f"reading {bitext.name}")
         return bitext
     source, target = files
     if is_array_file(source):
         return arrays_and_text(ArrayFile(source), TextFile(target, encoding), language_of(target))
-    return two_files(TextFile(source, encoding), TextFile(target, encoding), (language_of(source), language_of(target)))
+    return open_parallel_files(
+        TextFile(source, encoding), TextFile(target, encoding), (language_of(source), language_of(target))
+    )
 
 
 def _check_alike(opened: Sequence[Bitext], like: Codec | None) -> None:

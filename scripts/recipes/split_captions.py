@@ -5,14 +5,14 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from nmtkit.formats.bitext import one_file
+from nmtkit.formats.bitext import open_bitext
 from nmtkit.formats.folders import write_lines
 from nmtkit.formats.lines import TextFile
 
 files = {path.name: path for path in sorted(Path(sys.argv[1]).rglob("*"), reverse=True) if "__MACOSX" not in path.parts}
 table = files.get("Flickr8k.token.txt") or files.get("captions.txt") or sys.exit(f"{sys.argv[1]} has no captions.txt")
 captions: dict[str, list[str]] = defaultdict(list)
-for name, caption in one_file(TextFile(table), columns=("1", "2")).pairs:
+for name, caption in open_bitext(TextFile(table), columns=("1", "2")).pairs:
     if (picture := name.partition("#")[0]) in files and caption:  # a header names no picture
         captions[picture].append(caption)
 
