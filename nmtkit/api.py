@@ -212,8 +212,8 @@ def rescore(
     check_value("translator", translator, Translator)
     check_apart(Path(out), [nbest, source])
     check_new(Path(out), force)
-    sources = open_sources(source, encoding, translator.codec)
-    scorer = Scorer(translator.score, translator.codec, sources, swap=swap, as_is=as_is, checks=checks)
+    sources = open_sources(source, encoding, translator.processor)
+    scorer = Scorer(translator.score, translator.processor, sources, swap=swap, as_is=as_is, checks=checks)
     with writing(Path(out)) as file:
         for rows in rescore_list(TextFile(nbest, encoding), sources, scorer, name):
             file.write(as_bytes(rows))

@@ -11,7 +11,7 @@ from nmtkit.models.cells import CELLS
 from nmtkit.models.dropout import dropout, dropping
 from nmtkit.models.encoders import Encoded
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.text.vocabulary import END, START
+from nmtkit.text.vocabulary import BOS, EOS
 
 
 def test_the_paper_has_384m_parameters_of_which_64m_are_recurrent():
@@ -189,9 +189,9 @@ def convs2s(model, source, target):
 def test_a_preset_is_its_papers_network(paper):
     model, expected = network(CONFIGS[paper.__name__]), []
     for source, target in zip(SOURCES, TARGETS, strict=True):
-        features = paper(model, model.source_embeddings[[*source, END]], model.target_embeddings[[START, *target]])
+        features = paper(model, model.source_embeddings[[*source, EOS]], model.target_embeddings[[BOS, *target]])
         log_probs = [(model.output_weight @ vector + model.output_bias).log_softmax(0) for vector in features]
-        expected.append(sum(each[token].item() for each, token in zip(log_probs, [*target, END], strict=True)))
+        expected.append(sum(each[token].item() for each, token in zip(log_probs, [*target, EOS], strict=True)))
     assert scores(model).tolist() == pytest.approx(expected, abs=1e-4)
 
 

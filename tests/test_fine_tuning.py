@@ -69,6 +69,6 @@ def test_a_right_to_left_model_can_start_from_a_left_to_right_one(model, transla
     run("preprocess", "--train", *sample_files("train"), "--like", model, "--reverse-target", cwd=tmp_path)
     run("train", "--init-from", model, "--ensemble", 1, "--steps", 200, *SMALL, cwd=tmp_path)
     backwards = nmtkit.load(tmp_path / "model")
-    assert backwards.codec.settings.reverse_target
-    assert backwards.codec.target.vocabulary.tokens == translator.codec.target.vocabulary.tokens
+    assert backwards.processor.settings.reverse_target
+    assert backwards.processor.target.vocabulary.tokens == translator.processor.target.vocabulary.tokens
     assert nmtkit.score(backwards.translate(sample("test.en")), sample("test.fr")).score > 40

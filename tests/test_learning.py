@@ -12,7 +12,7 @@ from nmtkit.backends.devices import Hardware, Workers
 from nmtkit.config.loading import resolve_config
 from nmtkit.decoding.predictor import padded, previous_tokens
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.text.vocabulary import PAD, START
+from nmtkit.text.vocabulary import BOS, PAD
 from nmtkit.training.loss import VocabularySampler, chunked_cross_entropy, with_own_tokens
 from nmtkit.training.optimizers import orthogonalize, rule_for
 from nmtkit.training.schedule import Rates, chance_of_truth, dropout_rate, rate_factor
@@ -177,11 +177,11 @@ def test_teacher_forcing_decays_to_its_final_chance(kind, chances):
 @pytest.mark.parametrize("truth", [0, 0.7])
 def test_scheduled_sampling_draws_each_token_from_the_network_given_the_mixed_prefix(truth):
     model, source = network(), padded(SOURCES[:1] * 20_000, CPU)
-    true = torch.tensor([[START, 4, 5]]).expand(len(source), -1)
+    true = torch.tensor([[BOS, 4, 5]]).expand(len(source), -1)
     mixed = with_own_tokens(model, true, *model.start(source), truth, seed=1)
     own = model.advance(mixed[:, :-1], *model.start(source)).log_probs.exp()  # [B, 2, V]
     expected = truth * functional.one_hot(true[:, 1:], 12) + (1 - truth) * own
-    assert (mixed[:, 0] == START).all()
+    assert (mixed[:, 0] == BOS).all()
     torch.testing.assert_close(
         functional.one_hot(mixed[:, 1:], 12).float().mean(0), expected.mean(0), atol=0.01, rtol=0
     )

@@ -76,7 +76,7 @@ def test_a_swapped_right_to_left_model_translates_and_rescores(tmp_path):
     backwards = nmtkit.load(tmp_path / "model", precision="fp32", device="cpu")
     english, french = sample("test.en", 20), sample("test.fr", 20)
     assert nmtkit.score(backwards.translate(french), english).score > 50
-    assert backwards.codec.target.decode(PreparedData.load(tmp_path / "prepared").target[0][:1]) == "."
+    assert backwards.processor.target.decode(PreparedData.load(tmp_path / "prepared").target[0][:1]) == "."
     found = [best[0] for best in backwards.nbest(french, 1)]
     forced = backwards.score(french, [each.text for each in found])
     assert [each.log_prob for each in found] == pytest.approx(forced, abs=1e-3)

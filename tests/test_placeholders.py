@@ -15,7 +15,7 @@ from nmtkit.text.numbers import NumberMarks
 from nmtkit.text.pipeline import TextPipeline
 from nmtkit.text.placeholder_finder import PlaceholderFinder
 from nmtkit.text.postprocessing import restore
-from nmtkit.text.processor import Codec
+from nmtkit.text.processor import TextProcessor
 from nmtkit.text.slots import SlotOrder
 from nmtkit.text.tokenizer import detokenize
 from nmtkit.training.lexicon import Lexicon
@@ -28,8 +28,8 @@ PIECES = [
 
 
 @pytest.fixture(scope="module")
-def codec(prepared):
-    return Codec.load(prepared)
+def processor(prepared):
+    return TextProcessor.load(prepared)
 
 
 @pytest.mark.parametrize(
@@ -83,18 +83,18 @@ def test_separators_follow_the_target_but_not_in_a_label(number, before, expecte
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join), st.booleans())
-def test_reading_a_line_loses_nothing(codec, line, numbered):
-    parts = TextPipeline(codec, numbered).read_line(line)
+def test_reading_a_line_loses_nothing(processor, line, numbered):
+    parts = TextPipeline(processor, numbered).read_line(line)
     assert "".join(word for part in parts for word in part.words) == "".join(line.split())
 
 
 @pytest.mark.parametrize("numbered", [True, False])
-def test_placeholders_survive_any_output_and_any_attention(codec, numbered):
-    chance, pipeline = random.Random(0), TextPipeline(codec, numbered)
+def test_placeholders_survive_any_output_and_any_attention(processor, numbered):
+    chance, pipeline = random.Random(0), TextPipeline(processor, numbered)
     words = [
         index
-        for token, index in codec.target.vocabulary.ids.items()
-        if " " not in token and index not in codec.target.markup
+        for token, index in processor.target.vocabulary.ids.items()
+        if " " not in token and index not in processor.target.markup
     ]
 
     def phrase(depth):
@@ -111,7 +111,7 @@ def test_placeholders_survive_any_output_and_any_attention(codec, numbered):
         for _ in range(chance.randrange(12)):
             ids.append(chance.choice(chance.choice([words, list(order.options(ids)) or words])))
         attention = np.random.default_rng(len(line)).dirichlet([0.3] * len(source.ids), len(ids))
-        text = detokenize(restore(ids, source, codec, chance.choice([attention, None])).tokens)
+        text = detokenize(restore(ids, source, processor, chance.choice([attention, None])).tokens)
         assert re.findall("%[sd]", text) == re.findall("%[sd]", line)
         assert [text.count(each) for each in ("{a}", "37")] == [line.count(each) for each in ("{a}", "37")]
         trees = [ElementTree.fromstring(f"<x>{each}</x>") for each in (text, line)]
@@ -121,8 +121,8 @@ def test_placeholders_survive_any_output_and_any_attention(codec, numbered):
         )
 
 
-def test_fields_are_offered_in_order_and_all_else_at_once(codec):
-    source = TextPipeline(codec, numbered=True).read("The %s finds {a} and %d.")
+def test_fields_are_offered_in_order_and_all_else_at_once(processor):
+    source = TextPipeline(processor, numbered=True).read("The %s finds {a} and %d.")
     first, free, second = (slot.token for slot in source.slots)
     assert set(SlotOrder(source.slots).options([])) == {first, free}
     assert set(SlotOrder(source.slots).options([free, 9, first])) == {second}

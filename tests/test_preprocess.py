@@ -25,7 +25,7 @@ def stored_pairs(folder, reversed_source=True):
     data = PreparedData.load(folder)
     step = -1 if reversed_source else 1
     return [
-        (data.codec.source.decode(data.source[row][::step]), data.codec.target.decode(data.target[row]))
+        (data.processor.source.decode(data.source[row][::step]), data.processor.target.decode(data.target[row]))
         for row in range(len(data.source))
     ]
 
@@ -147,7 +147,7 @@ def test_a_held_out_source_is_not_in_training(tmp_path):
         command = "preprocess", "--train", *files, "--max-ratio", 100, "--out", tmp_path / out
         run(*command, env=os.environ | {"PYTHONHASHSEED": seed})
     data = PreparedData.load(tmp_path / "a")
-    trained = [data.codec.source.decode(data.source[row][::-1]) for row in range(len(data.source))]
+    trained = [data.processor.source.decode(data.source[row][::-1]) for row in range(len(data.source))]
     assert (len(trained), len(data.validation)) == (970, 30)
     assert set(trained).isdisjoint(source for source, _ in data.validation)
     assert PreparedData.load(tmp_path / "b").validation == data.validation

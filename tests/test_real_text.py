@@ -14,7 +14,7 @@ from nmtkit.config.loading import preset_names, resolve_config
 from nmtkit.config.settings import AugmentationConfig
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.text.pipeline import TextPipeline
-from nmtkit.text.processor import Codec
+from nmtkit.text.processor import TextProcessor
 from nmtkit.training.augmentation import Augmenter
 from nmtkit.training.batches import TrainingBatches
 
@@ -78,7 +78,7 @@ def test_a_missed_boundary_loses_nothing(translator):
 
 
 def test_a_word_in_lower_case_goes_on_from_initials(prepared):
-    (sentence,) = TextPipeline(Codec.load(prepared)).read_line("The U.S. queen finds a book.")
+    (sentence,) = TextPipeline(TextProcessor.load(prepared)).read_line("The U.S. queen finds a book.")
     assert not sentence.halves
 
 
@@ -186,7 +186,7 @@ def shown(pipeline, line):
     ],
 )
 def test_names_are_hidden_and_ordinary_words_are_not(prepared, line, names):
-    assert shown(TextPipeline(Codec.load(prepared), numbered=True), line) == names
+    assert shown(TextPipeline(TextProcessor.load(prepared), numbered=True), line) == names
 
 
 def test_preprocess_says_what_it_decided_about_names(tmp_path):
@@ -202,7 +202,9 @@ def test_preprocess_says_what_it_decided_about_names(tmp_path):
     ):
         done = run("preprocess", "--train", source, write(tmp_path / "c.xx", target), *option, "--force", cwd=tmp_path)
         assert ("will be copied unchanged" in done.stderr) == copies
-        assert shown(TextPipeline(Codec.load(tmp_path / "prepared")), "The dog finds Adele.") == ["Adele"] * copies
+        assert (
+            shown(TextPipeline(TextProcessor.load(tmp_path / "prepared")), "The dog finds Adele.") == ["Adele"] * copies
+        )
 
 
 def test_a_language_that_capitalises_nouns_keeps_them_for_the_model(tmp_path):
@@ -211,9 +213,9 @@ def test_a_language_that_capitalises_nouns_keeps_them_for_the_model(tmp_path):
     )
     source = write(tmp_path / "c.src", [nouns.sub(lambda noun: noun[0].title(), line) for line in sample("train.en")])
     nmtkit.prepare((source, write(tmp_path / "c.tgt", sample("train.fr"))), out=tmp_path / "prepared")
-    assert shown(TextPipeline(Codec.load(tmp_path / "prepared")), "The Dog finds a Gardenflower for Priya.") == [
-        "Priya"
-    ]
+    assert shown(
+        TextPipeline(TextProcessor.load(tmp_path / "prepared")), "The Dog finds a Gardenflower for Priya."
+    ) == ["Priya"]
 
 
 def test_a_corpus_of_digits_still_reaches_the_model(tmp_path):
@@ -224,7 +226,7 @@ def test_a_corpus_of_digits_still_reaches_the_model(tmp_path):
         columns=("2", "3"),
         out=tmp_path / "p",
     )
-    (sentence,) = TextPipeline(Codec.load(tmp_path / "p")).read_line("1 2 3 4")
+    (sentence,) = TextPipeline(TextProcessor.load(tmp_path / "p")).read_line("1 2 3 4")
     assert (len(sentence.ids), sentence.verbatim) == (4, None)
 
 

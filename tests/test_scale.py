@@ -45,7 +45,7 @@ def test_forgetting_rare_tokens_loses_no_text(tmp_path, monkeypatch):
     files = write(tmp_path / "a", lines), write(tmp_path / "b", lines)
     nmtkit.prepare(files, valid=sample_files("valid"), out=tmp_path / "prepared", bpe_merges=20)
     data = PreparedData.load(tmp_path / "prepared")
-    assert [data.codec.target.decode(data.target[row]) for row in range(1000)] == lines
+    assert [data.processor.target.decode(data.target[row]) for row in range(1000)] == lines
 
 
 @given(st.lists(st.integers(0, 30), min_size=1, max_size=200), st.integers(1, 100), st.integers(1, 200))

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from nmtkit.decoding.beam_search import Search, beam_search, best_continuations, default_margin
 from nmtkit.decoding.forced import forced_scores
 from nmtkit.decoding.predictor import Step, padded
-from nmtkit.text.vocabulary import END, PAD, START, UNKNOWN
+from nmtkit.text.vocabulary import BOS, EOS, PAD, UNK
 
 A, B = 4, 5
-BANNED = PAD, UNKNOWN, START
+BANNED = PAD, UNK, BOS
 
 
 class Table:
@@ -40,7 +40,7 @@ class Table:
 
 def random_table(source, words):
     generator = torch.Generator().manual_seed(hash((source, words)) % 2**32)
-    return dict(zip((END, A, B, UNKNOWN), torch.randn(4, generator=generator).softmax(0).tolist(), strict=True))
+    return dict(zip((EOS, A, B, UNK), torch.randn(4, generator=generator).softmax(0).tolist(), strict=True))
 
 
 def search(probabilities, sources, limits, **options):
@@ -61,7 +61,7 @@ def test_a_beam_finds_what_greedy_search_misses_unless_it_is_pruned(beam, margin
 
     def table(_, so_far):
         chance = chance_of_a.get(so_far, 0.5)
-        return {END: 1} if len(so_far) == 3 else {A: chance, B: 1 - chance}
+        return {EOS: 1} if len(so_far) == 3 else {A: chance, B: 1 - chance}
 
     best = search(table, [0], [10], beam=beam, margin=margin)[0][0]
     assert best.tokens == words
@@ -71,7 +71,7 @@ def test_a_beam_finds_what_greedy_search_misses_unless_it_is_pruned(beam, margin
 @pytest.mark.parametrize("source", range(10))
 def test_a_wide_beam_equals_trying_everything(source):
     def log_prob(words):
-        return sum(math.log(random_table(source, words[:at])[token]) for at, token in enumerate([*words, END]))
+        return sum(math.log(random_table(source, words[:at])[token]) for at, token in enumerate([*words, EOS]))
 
     everything = sorted((words for size in range(5) for words in product((A, B), repeat=size)), key=log_prob)[::-1]
     found = search(random_table, [source], [4], beam=48, nbest=6, length_penalty=0)[0][:6]
@@ -82,7 +82,7 @@ def test_a_wide_beam_equals_trying_everything(source):
 @pytest.mark.parametrize("source", range(10))
 def test_a_beam_of_one_is_greedy(source):
     words = ()
-    while len(words) < 8 and (token := max((END, A, B), key=random_table(source, words).get)) != END:
+    while len(words) < 8 and (token := max((EOS, A, B), key=random_table(source, words).get)) != EOS:
         words += (token,)
     assert tuple(search(random_table, [source], [8], beam=1)[0][0].tokens) == words
 
@@ -100,16 +100,16 @@ def test_a_batch_equals_its_sentences_alone_and_scores_equal_forced_scores(beam,
 
 
 def test_the_length_limit_is_each_sentences_own():
-    found = search(lambda *_: {A: 0.6, B: 0.399, END: 0.001}, [0, 0, 0], [2, 7, 4], beam=2)
+    found = search(lambda *_: {A: 0.6, B: 0.399, EOS: 0.001}, [0, 0, 0], [2, 7, 4], beam=2)
     assert [hypotheses[0].tokens for hypotheses in found] == [[A] * 2, [A] * 7, [A] * 4]
 
 
 def test_a_wide_beam_does_not_collapse_to_short_output():
     def table(_, words):
-        return {END: 1} if len(words) == 8 else {A: 0.6, B: 0.3, END: 0.1}
+        return {EOS: 1} if len(words) == 8 else {A: 0.6, B: 0.3, EOS: 0.1}
 
     assert search(table, [0], [20], beam=30, length_penalty=0)[0][0].tokens == []
-    assert search(table, [0], [20], beam=30, length_penalty=0, banned_first=[END])[0][0].tokens == [A]
+    assert search(table, [0], [20], beam=30, length_penalty=0, banned_first=[EOS])[0][0].tokens == [A]
     assert search(table, [0], [20], beam=30)[0][0].tokens == [A] * 8
 
 
@@ -129,7 +129,7 @@ def test_the_best_continuations_are_those_of_a_plain_topk(vocabulary, count, see
 @pytest.mark.parametrize("source", range(1, 6))
 def test_gnmts_penalties_rank_as_in_the_paper(source):
     def score(words):
-        log_prob = sum(math.log(random_table(source, words[:at])[token]) for at, token in enumerate([*words, END]))
+        log_prob = sum(math.log(random_table(source, words[:at])[token]) for at, token in enumerate([*words, EOS]))
         attention = [0.1 * (len(words) + 1) + 0.3 * words.count(word) for word in (A, B)]
         return log_prob / ((5 + len(words) + 1) / 6) ** 0.6 + 2 * sum(math.log(min(each, 1)) for each in attention)
 

@@ -98,7 +98,7 @@ def test_an_autoencoder_rebuilds_and_its_encoder_starts_a_translator(tmp_path):
     still = "training.learning_rate=1e-12", "training.muon_learning_rate=1e-12", "budget.steps=1"
     train_here(tmp_path / "prepared", tmp_path / "model", *still, init_from=tmp_path / "auto")
     old, new = (safetensors.torch.load_file(tmp_path / name / "member-1.safetensors") for name in ("auto", "model"))
-    rows = [each.codec.source.vocabulary.ids["the"] for each in (parent, nmtkit.load(tmp_path / "model"))]
+    rows = [each.processor.source.vocabulary.ids["the"] for each in (parent, nmtkit.load(tmp_path / "model"))]
     assert new["source_embeddings"][rows[1]].allclose(old["source_embeddings"][rows[0]])
     assert [name for name in old if name in new and old[name].equal(new[name])] == [
         name for name in old if name.startswith("encoder.")

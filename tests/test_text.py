@@ -16,7 +16,7 @@ from nmtkit.formats.languages import base_language, language_of
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.text.bpe import Bpe, learn_bpe
 from nmtkit.text.pipeline import TextPipeline
-from nmtkit.text.processor import Codec, Side, TextSettings
+from nmtkit.text.processor import LanguageProcessor, TextProcessor, TextSettings
 from nmtkit.text.sentences import SentenceSplitter
 from nmtkit.text.tokenizer import JOINER, Tokenizer, detokenize
 from nmtkit.text.vocabulary import SPECIALS, Vocabulary
@@ -40,7 +40,7 @@ def side_for(tokenizer, lines, merges=200):
     counts = Counter(token for line in lines for token in tokens(tokenizer, line))
     bpe = learn_bpe(counts, merges)
     subwords = Counter(subword for token in counts.elements() for subword in bpe.segment(token))
-    return Side(tokenizer, bpe, Vocabulary.of_subwords(subwords))
+    return LanguageProcessor(tokenizer, bpe, Vocabulary.of_subwords(subwords))
 
 
 @pytest.mark.parametrize("tokenizer", TOKENIZERS)
@@ -148,8 +148,8 @@ def test_sentences_without_spaces_or_capitals_are_cut_too():
 @given(st.text() | st.lists(FRAGMENTS, max_size=30).map("".join), st.integers(3, 9))
 def test_cutting_a_line_to_any_limit_loses_nothing(line, limit):
     side = side_for(Tokenizer("en"), [line, "a a a"] * 5, merges=10)
-    codec = Codec(TextSettings("en", "en", max_length=limit), side.bpe, side.vocabulary, side.vocabulary)
-    parts = TextPipeline(codec).read_line(line)
+    processor = TextProcessor(TextSettings("en", "en", max_length=limit), side.bpe, side.vocabulary, side.vocabulary)
+    parts = TextPipeline(processor).read_line(line)
     assert all(len(part.ids) <= limit and all(word < len(part.words) for word in part.word_of) for part in parts)
     assert "".join(word for part in parts for word in part.words) == "".join(unicodedata.normalize("NFC", line).split())
 
@@ -166,8 +166,8 @@ def test_text_returns_from_a_stored_folder(tmp_path_factory, lines):
     files = write(folder / "a", lines * 5), write(folder / "b", lines * 5)
     nmtkit.prepare(files, valid=files, out=folder / "data", bpe_merges=30, keep_duplicates=True, tokenized=True)
     data = PreparedData.load(folder / "data")
-    assert [data.codec.target.decode(data.target[row]) for row in range(len(lines))] == lines
-    assert [data.codec.target.encode(line) for line in lines] == [data.target[row] for row in range(len(lines))]
+    assert [data.processor.target.decode(data.target[row]) for row in range(len(lines))] == lines
+    assert [data.processor.target.encode(line) for line in lines] == [data.target[row] for row in range(len(lines))]
     assert data.validation == list(zip(lines * 5, lines * 5, strict=True))
 
 
@@ -192,4 +192,4 @@ def test_three_letter_codes_get_their_languages_token_rules(tmp_path):
     nmtkit.prepare(tuple(files), out=tmp_path / "named")
     nmtkit.prepare(tuple(files), out=tmp_path / "given", langs=("en", "fre"))
     assert contents(tmp_path / "named") == contents(tmp_path / "given")
-    assert PreparedData.load(tmp_path / "named").codec.target.tokens("l'homme") == ["l'￭", "homme"]
+    assert PreparedData.load(tmp_path / "named").processor.target.tokens("l'homme") == ["l'￭", "homme"]

@@ -138,7 +138,7 @@ def test_a_time_budget_is_shared_and_the_schedule_fitted_to_it(prepared, tmp_pat
 
 def test_validation_that_would_overrun_covers_a_sample(translator):
     pairs = list(zip(sample("valid.en", 30), sample("valid.fr", 30), strict=True))
-    validator = validation.Validator(translator.codec, pairs)
+    validator = validation.Validator(translator.processor, pairs)
     assert validator.measure(translator, allowed_seconds=0, expected_seconds=0.04)[2] == 10
     assert validator.measure(translator, allowed_seconds=1e6, expected_seconds=1e6) == pytest.approx(
         validator.measure(translator, allowed_seconds=1e6, expected_seconds=1), abs=1e-4
@@ -196,7 +196,7 @@ def test_validation_loss_is_for_each_token_that_was_scored(tmp_path):
     (record,) = train_here(tmp_path / "data", tmp_path / "model", "budget.steps=2")
     translator = nmtkit.load(tmp_path / "model", precision="fp32")
     (log_prob,) = translator.score([f"A dog {link}."], [f"Un chien {link}."])
-    assert record.best.loss == pytest.approx(-log_prob / (len(translator.codec.target.encode("Un chien.")) + 2))
+    assert record.best.loss == pytest.approx(-log_prob / (len(translator.processor.target.encode("Un chien.")) + 2))
 
 
 def test_validation_bleu_of_japanese_is_that_of_score(tmp_path):

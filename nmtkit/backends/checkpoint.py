@@ -18,7 +18,7 @@ CHECKSUM = "crc32"
 
 def empty_network(folder: ModelFolder) -> Seq2Seq:
     with torch.device("meta"):
-        return Seq2Seq.for_codec(folder.config.model, folder.codec)
+        return Seq2Seq.for_processor(folder.config.model, folder.processor)
 
 
 def load_member(folder: ModelFolder, member: int) -> Seq2Seq:

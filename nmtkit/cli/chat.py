@@ -29,7 +29,7 @@ def chat(
 
     translator, written = nmtkit.load(*models, **hardware), 0
     sampling: dict[str, Any] = {"sample": True, "temperature": temperature, "seed": seed} if temperature else {}
-    before: deque[str] = deque(maxlen=translator.codec.settings.context or 1)
+    before: deque[str] = deque(maxlen=translator.processor.settings.context or 1)
     for line in (line for window in open_text("-", encoding).windows(1) for line in window):
         if not line.strip():
             before.clear()

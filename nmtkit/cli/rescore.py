@@ -46,8 +46,8 @@ def rescore(
     if nbest and target:
         raise click.UsageError("Give an n-best list or --target, not both.")
     translator = nmtkit.load(*models, device=device, threads=threads, precision=precision)
-    sources = open_sources(source, encoding, translator.codec)
-    scorer = Scorer(translator.score, translator.codec, sources, swap=swap, as_is=as_is, checks=checks)
+    sources = open_sources(source, encoding, translator.processor)
+    scorer = Scorer(translator.score, translator.processor, sources, swap=swap, as_is=as_is, checks=checks)
     if target:
         blocks = score_pairs(sources, Segments(TextFile(target, encoding), REFERENCE), scorer)
     else:

@@ -22,7 +22,7 @@ def open_source(path: str, encoding: str, translator: "Translator") -> "Segments
     """Text or arrays, whichever the model reads."""
     from nmtkit.formats.arrays import ArrayFile, is_array_file
 
-    if width := translator.codec.settings.source_features:
+    if width := translator.processor.settings.source_features:
         return ArrayFile(path, width)
     if is_array_file(path):
         raise NmtkitError(f"{path} holds arrays, but the model reads text. Choose another --model.")

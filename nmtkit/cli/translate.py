@@ -67,7 +67,7 @@ def translate(
         translator.check_attends()
     options["protect"] = protect
     if terms:
-        pairs = read_terms(TextFile(terms, encoding), translator.codec.settings.languages)
+        pairs = read_terms(TextFile(terms, encoding), translator.processor.settings.languages)
         log.info(f"read {len(pairs):,} term{'s' * (len(pairs) > 1)} from {terms}")
         options["terms"] = Glossary(pairs)
     prefixes = iter(Segments(TextFile(prefix, encoding), REFERENCE)) if prefix else None

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from nmtkit.decoding.predictor import Predictor, real_positions, select_rows
 from nmtkit.errors import NmtkitError
-from nmtkit.text.vocabulary import END, START
+from nmtkit.text.vocabulary import BOS, EOS
 
 MAX_ALLOWANCE = 11  # tokens
 MIN_COVERAGE = 1e-10  # attention can underflow to zero
@@ -75,7 +75,7 @@ class Beams:
         self.finished: list[list[Hypothesis]] = [[] for _ in limits]  # best first
         self.active = list(range(len(limits)))  # the sentences still searched: B shrinks as they finish
         self.owners = torch.arange(len(limits), device=source.device)  # [N]: each hypothesis' place in `active`
-        self.prefixes = torch.full((len(limits), 1), START, device=source.device)  # [N, length]
+        self.prefixes = torch.full((len(limits), 1), BOS, device=source.device)  # [N, length]
         self._limits = limits
         self._excluded = self.owners.new_tensor([*search.banned, *search.reserved])
         self._memory, self._state = model.start(source)
@@ -107,8 +107,8 @@ class Beams:
             log_probs.put_(self.owners.new_tensor(banned), log_probs.new_full([len(banned)], -torch.inf))
         if any(must_end := [self.length > self._limits[sentence] for sentence in self.active]):
             rows = torch.tensor(must_end, device=self.owners.device)[self.owners]
-            log_probs[rows, :END] = -torch.inf
-            log_probs[rows, END + 1 :] = -torch.inf
+            log_probs[rows, :EOS] = -torch.inf
+            log_probs[rows, EOS + 1 :] = -torch.inf
         if self.steer:
             sentences = torch.tensor(self.active, device=self.owners.device)[self.owners]
             chosen = self.steer(log_probs, sentences, self.length - 1)
@@ -182,7 +182,7 @@ def beam_search(
         totals, parents, tokens = best_continuations(beams.advance(), totals, 2 * search.beam)  # [B, 2K] each
         totals.masked_fill_(totals < totals[:, : search.nbest][:, -1:] - search.margin, -torch.inf)
 
-        ends = tokens == END
+        ends = tokens == EOS
         ended = (ends & (totals > -torch.inf))[:, : search.beam].nonzero(as_tuple=True)
         beams.finish(parents[ended], totals[ended])
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from nmtkit.text.vocabulary import END, PAD, START
+from nmtkit.text.vocabulary import BOS, EOS, PAD
 
 # Both are tensors in nested lists or named tuples, and every tensor has its rows first.
 Memory = Any  # a row for each sentence: never copied for a hypothesis
@@ -48,7 +48,7 @@ def padded(sentences: Sequence[Sequence[int]], device: torch.device) -> Tensor:
         return pad_sequence([torch.tensor(frames) for frames in sentences], True, torch.nan).to(device)
     batch = np.full((len(sentences), max(map(len, sentences)) + 1), PAD, np.int64)
     for row, sentence in zip(batch, sentences, strict=True):
-        row[: len(sentence) + 1] = *sentence, END
+        row[: len(sentence) + 1] = *sentence, EOS
     return torch.from_numpy(batch).to(device)
 
 
@@ -59,4 +59,4 @@ def real_positions(source: Tensor) -> Tensor:
 
 def previous_tokens(target: Tensor) -> Tensor:
     """[N, T]: what a decoder reads in order to predict `target` [N, T]."""
-    return torch.nn.functional.pad(target[:, :-1], (1, 0), value=START)
+    return torch.nn.functional.pad(target[:, :-1], (1, 0), value=BOS)

@@ -18,7 +18,7 @@ from nmtkit.inference.outputs import Translation
 from nmtkit.inference.scorer import Reading, read_pairs
 from nmtkit.text.pipeline import Sentence
 from nmtkit.text.tokenizer import JOINER, detokenize
-from nmtkit.text.vocabulary import END, SPECIALS
+from nmtkit.text.vocabulary import EOS, SPECIALS
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def explain(engine: Engine, answers: Sequence[Answer]) -> list[Details]:
         tokens, scores, parts = list[str](), list[float](), list[Part]()
         for found in sentences:
             reading = next(readings) if found.ids else None  # a sentence that was only copied has none
-            tokens += [*found.tokens, SPECIALS[END]] if reading else [found.text]
+            tokens += [*found.tokens, SPECIALS[EOS]] if reading else [found.text]
             scores += reading.log_probs if reading else [0.0]
             parts.append(_part(found.source, found, reading))
         source, inserted = (

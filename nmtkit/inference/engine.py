@@ -36,15 +36,15 @@ class Engine:
         self, members: Sequence[Seq2Seq], pipeline: TextPipeline, device: torch.device, workers: Workers
     ) -> None:
         self.members, self.pipeline, self.device, self.workers = members, pipeline, device, workers
-        self.codec = codec = pipeline.codec
+        self.processor = processor = pipeline.processor
         self.targets = TargetReader(pipeline)
         self.model: Predictor = Ensemble(members) if len(members) > 1 else members[0]
-        self.rows_at_once = max(1, min(ROWS[device.type], MAX_SCORES[device.type] // codec.sizes[1]))
+        self.rows_at_once = max(1, min(ROWS[device.type], MAX_SCORES[device.type] // processor.sizes[1]))
 
     @property
     def attends(self) -> bool:
         """Whether it can tell which source word a target word comes from."""
-        return any(member.aligns for member in self.members) and not self.codec.settings.source_features
+        return any(member.aligns for member in self.members) and not self.processor.settings.source_features
 
     def read(self, source: Source, finder: PlaceholderFinder | None = None) -> Sentence:
         """A source taken whole, and not cut into sentences."""
@@ -52,10 +52,10 @@ class Engine:
             sentence = self.pipeline.read(source, finder)
             check_length(source, len(sentence.ids))
             return sentence
-        return Sentence(cast(list[int], self.codec.scaled(source)))
+        return Sentence(cast(list[int], self.processor.scaled(source)))
 
     def encoder_input(self, sources: Sequence[Sentence]) -> Tensor:
-        return padded([self.codec.in_encoder_order(source.ids) for source in sources], self.device)
+        return padded([self.processor.in_encoder_order(source.ids) for source in sources], self.device)
 
     def in_batches(
         self,

@@ -17,10 +17,10 @@ from nmtkit.inference.scorer import read_pairs
 from nmtkit.text.pipeline import Sentence
 from nmtkit.text.placeholders import holds_all
 from nmtkit.text.postprocessing import needs_attention, restore
-from nmtkit.text.processor import Side
+from nmtkit.text.processor import LanguageProcessor
 from nmtkit.text.slots import SlotOrder
 from nmtkit.text.tokenizer import detokenize
-from nmtkit.text.vocabulary import END, PAD, SLOTS, START, UNKNOWN
+from nmtkit.text.vocabulary import BOS, EOS, PAD, SLOTS, UNK
 from nmtkit.text.words import Unit
 
 MAX_WIDENINGS = 3
@@ -48,15 +48,17 @@ class Found(NamedTuple):
 class Searcher:
     def __init__(self, engine: Engine, options: SearchOptions, nbest: int) -> None:
         self.engine, self.options = engine, options
-        settings, search = engine.codec.settings, search_for(options, nbest, engine.codec.target)
+        settings, search = engine.processor.settings, search_for(options, nbest, engine.processor.target)
         # A translation writes no markup of its own, unless the model's text is escaped and so is full of it.
         self._markup = (
-            engine.codec.target.markup if engine.codec.translates_words and not settings.target_style.escaped else {}
+            engine.processor.target.markup
+            if engine.processor.translates_words and not settings.target_style.escaped
+            else {}
         )
         self.search, self.nbest = replace(search, reserved=[*search.reserved, *self._markup]), search.nbest
         # Speech, code and text that is spelt by the letter repeat themselves in ways that no source word shows.
         free = settings.source_features or settings.keep_spaces or settings.characters
-        self._repetition = None if free else RepetitionLimits(engine.codec.target.letters)
+        self._repetition = None if free else RepetitionLimits(engine.processor.target.letters)
 
     def __call__(self, given: Sequence[Request]) -> list[list[Found]]:
         requests, results = list(given), [_copied(request) for request in given]
@@ -113,12 +115,12 @@ class Searcher:
         return beam_search(engine.model, source, limits, search, steer, constraints)
 
     def _limit(self, request: Request, prefix: int) -> int:
-        usual = self.engine.codec.settings.longest_output or 2 * len(request.source.ids) + 10
+        usual = self.engine.processor.settings.longest_output or 2 * len(request.source.ids) + 10
         # Once it can repeat nothing, a translation that goes on is likely to need the room.
         return max(prefix, request.room or self.options.max_length or usual * (1 + request.overran) + prefix)
 
     def _constraint(self, request: Request, prefix: Sequence[Unit]) -> Constraint:
-        source, backwards = request.source, self.engine.codec.settings.reverse_target
+        source, backwards = request.source, self.engine.processor.settings.reverse_target
         order, markup = (
             SlotOrder(source.slots, backwards) if any(s.token for s in source.slots) else None,
             self._markup_for(source),
@@ -128,20 +130,22 @@ class Searcher:
 
         def banned(tokens: list[int]) -> list[int]:
             unfinished = request.room and order is not None and bool(order.options(tokens))
-            return [*(limits.banned(tokens[len(prefix) :]) if limits else ()), *[END] * unfinished]
+            return [*(limits.banned(tokens[len(prefix) :]) if limits else ()), *[EOS] * unfinished]
 
         return Constraint(allowed, banned if limits or request.room else None)
 
     def _markup_for(self, source: Sentence) -> list[int]:
         """The tokens whose markup characters the source has as plain text."""
-        marks = self.engine.codec.source.markup if self._markup else {}
+        marks = self.engine.processor.source.markup if self._markup else {}
         if not marks or marks.keys().isdisjoint(source.ids):
             return []
         present = set().union(*(marks.get(token, ()) for token in source.ids))
         return [token for token, characters in self._markup.items() if characters <= present]
 
     def _limits_of(self, source: Sentence, strict: bool = False) -> RepetitionLimits | None:
-        return self._repetition and self._repetition.for_source(source.ids, self.engine.codec.source.letters, strict)
+        return self._repetition and self._repetition.for_source(
+            source.ids, self.engine.processor.source.letters, strict
+        )
 
     def _loops(self, tokens: list[int], source: Sentence) -> bool:
         """Most translations pass the strictest limits, which spares working out their own."""
@@ -152,7 +156,7 @@ class Searcher:
         self, requests: list[Request], prefixes: list[list[Unit]], limits: list[int], found: list[list[Hypothesis]]
     ) -> list[list[Found]]:
         """Each request's first distinct texts. Attention is asked only where it is in doubt what goes where."""
-        engine, in_reading_order = self.engine, self.engine.codec.in_decoder_order
+        engine, in_reading_order = self.engine, self.engine.processor.in_decoder_order
         doubtful = {
             (row, rank): (request.source, ids)
             for row, request in enumerate(requests)
@@ -166,7 +170,7 @@ class Searcher:
         def texts(row: int, source: Sentence) -> Iterator[Found]:
             for rank, (written, log_prob, score) in enumerate(found[row]):
                 ids = in_reading_order(written)
-                tokens, inserted = restore(ids, source, engine.codec, attention.get((row, rank)), prefixes[row])
+                tokens, inserted = restore(ids, source, engine.processor, attention.get((row, rank)), prefixes[row])
                 translation = Translation(detokenize(tokens) or " ".join(source.words), log_prob, score)
                 loops = self._loops(written[len(prefixes[row]) :], source)
                 yield Found(translation, source, ids, tokens, inserted, len(ids) >= limits[row], loops)
@@ -184,14 +188,14 @@ def _copied(request: Request) -> list[Found]:
 def _revised(request: Request, results: Sequence[Found]) -> Request | None:
     """What to search for instead, if a translation lacks a term or a placeholder, or loops."""
     source = request.source
-    if source.hiding and not all(holds_all(found.text, source.spelt) for found in results):
-        return request._replace(source=source.hiding)
+    if source.with_placeholders and not all(holds_all(found.text, source.spelt) for found in results):
+        return request._replace(source=source.with_placeholders)
     if not request.bans_loops and any(found.loops or found.truncated for found in results):
         return request._replace(bans_loops=True, overran=any(found.truncated for found in results))
     return None
 
 
-def search_for(options: SearchOptions, nbest: int, target: Side) -> Search:
+def search_for(options: SearchOptions, nbest: int, target: LanguageProcessor) -> Search:
     beam, nbest = (1, 1) if options.sample else (max(options.beam, nbest), nbest)
     slots = [target.vocabulary.ids[token] for token in SLOTS if token in target.vocabulary.ids]
     return Search(
@@ -201,7 +205,7 @@ def search_for(options: SearchOptions, nbest: int, target: Side) -> Search:
         length_offset=LENGTH_OFFSETS[options.length_form],
         coverage_penalty=options.coverage_penalty,
         margin=default_margin(beam) if options.prune is None else options.prune or math.inf,
-        reserved=[*slots, UNKNOWN] if target.bpe else [],  # subwords can spell all but placeholders
-        banned=[PAD, START],
-        banned_first=[END, *target.invisible_ids],  # a line with text never gets a blank translation
+        reserved=[*slots, UNK] if target.bpe else [],  # subwords can spell all but placeholders
+        banned=[PAD, BOS],
+        banned_first=[EOS, *target.invisible_ids],  # a line with text never gets a blank translation
     )

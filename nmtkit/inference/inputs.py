@@ -7,6 +7,7 @@ from nmtkit.errors import NmtkitError
 from nmtkit.inference.engine import Engine, Source, check_length
 from nmtkit.text.pipeline import Sentence
 from nmtkit.text.placeholder_finder import PlaceholderFinder
+from nmtkit.text.processor import Task
 from nmtkit.text.sentences import SentenceSplitter
 from nmtkit.text.tokenizer import JOINER
 from nmtkit.text.words import Unit
@@ -25,7 +26,7 @@ class Request(NamedTuple):
 
 
 def read_source(engine: Engine, line: Source, finder: PlaceholderFinder, split: bool) -> list[Sentence]:
-    if not isinstance(line, str) or engine.codec.settings.task == "generate":
+    if not isinstance(line, str) or engine.processor.settings.task == Task.GENERATE:
         return [sentence for sentence in [engine.read(line, finder)] if len(sentence.ids)]
     sentences = engine.pipeline.read_line(line, finder, split)
     for sentence in () if split else sentences:
@@ -37,11 +38,11 @@ def requests_for(engine: Engine, sentences: Sequence[Sentence], prefix: str, see
     requests = [Request(sentence, (*seed, number)) for number, sentence in enumerate(sentences)]
     if not prefix.strip():
         return requests
-    if engine.codec.settings.reverse_target:
+    if engine.processor.settings.reverse_target:
         raise NmtkitError("a right-to-left model writes the start of a translation last, so it takes no prefix.")
-    rest, splitter = " ".join(prefix.split()), SentenceSplitter(engine.codec.target.tokenizer)
+    rest, splitter = " ".join(prefix.split()), SentenceSplitter(engine.processor.target.tokenizer)
     last = max((number for number, each in enumerate(sentences) if len(each.ids)), default=len(sentences) - 1)
-    if engine.codec.settings.keep_spaces:
+    if engine.processor.settings.keep_spaces:
         rest = prefix.rstrip()
     for number, request in enumerate(requests):
         if not len(request.source.ids) and number != last:  # layout comes out anyway, so the prefix need not have it

@@ -26,7 +26,7 @@ def score_pairs(engine: Engine, lines: Sequence[Source], texts: Sequence[str]) -
     )
     targets = {}
     for owner, text in set(pairs):
-        targets[owner, text] = ids = engine.codec.in_decoder_order(engine.targets.as_written(text, sources[owner]))
+        targets[owner, text] = ids = engine.processor.in_decoder_order(engine.targets.as_written(text, sources[owner]))
         check_length(text, len(ids))
         longest[owner] = max(longest[owner], len(ids))
 
@@ -67,16 +67,16 @@ class Reading(NamedTuple):
 
 def read_pairs(engine: Engine, pairs: Sequence[tuple[Sentence, list[int]]]) -> list[Reading]:
     """Of sources and their translations' ids."""
-    codec = engine.codec
+    processor = engine.processor
 
     def read_batch(batch: list[tuple[Sentence, list[int]]]) -> list[Reading]:
         sources, targets = zip(*batch, strict=True)
-        target = padded([codec.in_decoder_order(ids) for ids in targets], engine.device)
+        target = padded([processor.in_decoder_order(ids) for ids in targets], engine.device)
         log_probs, weights = read_along(engine.model, engine.encoder_input(sources), target)
         readings = []
         for row, (source, ids) in enumerate(batch):
-            rows = codec.in_decoder_order(list(range(len(ids))))
-            columns = codec.in_encoder_order(list(range(len(source.ids))))
+            rows = processor.in_decoder_order(list(range(len(ids))))
+            columns = processor.in_encoder_order(list(range(len(source.ids))))
             attention = None if weights is None or not engine.attends else weights[row].numpy()[rows][:, columns]
             readings.append(Reading(log_probs[row, [*rows, len(ids)]].tolist(), attention))
         return readings

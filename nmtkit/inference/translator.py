@@ -35,7 +35,7 @@ class Translator:
     _origin: tuple[object, ...]  # the arguments of `from_folders`
 
     def __init__(self, engine: Engine, warns: bool = True) -> None:
-        self.engine, self.codec, self._warns = engine, engine.codec, warns
+        self.engine, self.processor, self._warns = engine, engine.processor, warns
 
     @classmethod
     def from_folders(
@@ -44,7 +44,7 @@ class Translator:
         hardware = Hardware.choose(device, threads, precision)
         first, *others = folders = [ModelFolder.open(Path(path)) for path in paths]
         for other in others:
-            if difference := first.codec.difference(other.codec):
+            if difference := first.processor.difference(other.processor):
                 raise NmtkitError(
                     f"{first.path} and {other.path} have different {difference}, so they cannot form an ensemble. "
                     "Train its members on one prepared folder."
@@ -57,7 +57,7 @@ class Translator:
         for folder in folders:
             if not all(folder.record_path(member).exists() for member in folder.members):
                 log.warning("%s has not finished training; using the weights that it has so far.", folder.path)
-        pipeline = TextPipeline(first.codec, all(folder.config.augmentation.placeholders for folder in folders))
+        pipeline = TextPipeline(first.processor, all(folder.config.augmentation.placeholders for folder in folders))
         translator = cls(Engine(members, pipeline, hardware.device, workers))
         translator._origin = [folder.path.resolve() for folder in folders], device, threads, precision
         return translator
@@ -138,7 +138,7 @@ class Translator:
         return answers
 
     def _sources(self, lines: Iterable[Source]) -> list[Source]:
-        if not (width := self.codec.settings.source_features):
+        if not (width := self.processor.settings.source_features):
             return list(_listed(cast(Iterable[str], lines)))
         given, frames = list(_iterable(lines)), dict[int, Source]()
         for number, item in enumerate(given):  # an array that is given many times stays one

@@ -14,7 +14,7 @@ from nmtkit.models.convolutional import ConvolutionalDecoder, ConvolutionalEncod
 from nmtkit.models.decoders import AttentiveDecoder, Decoded, PlainDecoder
 from nmtkit.models.encoders import BidirectionalEncoder, ForwardEncoder, NoEncoder, PyramidalEncoder
 from nmtkit.models.linear import lookup
-from nmtkit.text.processor import Codec
+from nmtkit.text.processor import TextProcessor
 
 ENCODERS = {
     "forward": ForwardEncoder,
@@ -55,8 +55,8 @@ class Seq2Seq(nn.Module):
         self.decoder = DECODERS[config.decoder](config)
 
     @classmethod
-    def for_codec(cls, config: ModelConfig, codec: Codec) -> "Seq2Seq":
-        return cls(config, *codec.sizes, arrays=bool(codec.settings.source_features))
+    def for_processor(cls, config: ModelConfig, processor: TextProcessor) -> "Seq2Seq":
+        return cls(config, *processor.sizes, arrays=bool(processor.settings.source_features))
 
     @property
     def aligns(self) -> bool:

@@ -13,17 +13,17 @@ from numpy.typing import NDArray
 ORDER = 4
 WIDTH = 2 * ORDER + 1
 
-Counts = NDArray[np.float64]
+BleuCounts = NDArray[np.float64]
 
 
-def bleu(counts: Counts, smoothing: float = 0) -> NDArray[np.float64]:
+def bleu(counts: BleuCounts, smoothing: float = 0) -> NDArray[np.float64]:
     """From 0 to 100, for each row of `counts` [..., WIDTH]. With no smoothing, it is that of multi-bleu.perl."""
     matches, grams, reference_length = counts[..., :ORDER], counts[..., ORDER:-1], counts[..., -1]
     precision = ((matches + smoothing) / np.maximum(grams + smoothing, 1e-9)).prod(axis=-1) ** (1 / ORDER)
     return 100 * precision * np.exp(np.minimum(0, 1 - reference_length / np.maximum(grams[..., 0], 1e-9)))
 
 
-def bleu_counts(hypotheses: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> Counts:
+def bleu_counts(hypotheses: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> BleuCounts:
     """[hypotheses, WIDTH], for the tokens of one sentence's hypotheses and references."""
     lengths = np.array([len(hypothesis) for hypothesis in hypotheses])
     counts = np.zeros((len(hypotheses), WIDTH))

@@ -13,10 +13,10 @@ import numpy as np
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.lines import TextFile
 from nmtkit.nbest.format import SEARCH_FEATURE, Row, read_groups
-from nmtkit.text.processor import Codec, Side
+from nmtkit.text.processor import LanguageProcessor, TextProcessor
 from nmtkit.text.scripts import UNSPACED
 from nmtkit.text.style import unescape
-from nmtkit.text.vocabulary import UNKNOWN
+from nmtkit.text.vocabulary import UNK
 
 log = logging.getLogger(__name__)
 
@@ -109,10 +109,10 @@ def check_source(
         )
 
 
-def check_direction(lines: Sequence[str], codec: Codec, swap: bool) -> None:
+def check_direction(lines: Sequence[str], processor: TextProcessor, swap: bool) -> None:
     """Even an untrained model's vocabularies tell its two languages apart. `lines` are what it is about to read."""
     sample = list(dict.fromkeys(lines))[:MAX_SENTENCES]
-    as_source, as_target = (_cost(sample, side) for side in (codec.source, codec.target))
+    as_source, as_target = (_cost(sample, side) for side in (processor.source, processor.target))
     if as_source > 1.25 * as_target + MIN_WORDS:
         what, remedy = ("hypotheses are", "Leave out --swap") if swap else ("source is", "Check --source, add --swap")
         raise NmtkitError(
@@ -121,9 +121,9 @@ def check_direction(lines: Sequence[str], codec: Codec, swap: bool) -> None:
         )
 
 
-def _cost(lines: Sequence[str], side: Side) -> int:
+def _cost(lines: Sequence[str], side: LanguageProcessor) -> int:
     """In tokens. An unknown word counts as the several subwords that it would be."""
-    return sum(3 if index == UNKNOWN else 1 for line in lines for index in side.encode(line))
+    return sum(3 if index == UNK else 1 for line in lines for index in side.encode(line))
 
 
 def _unrelated(hypotheses: Sequence[str], partners: Sequence[str], least_shared: float = 0) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.lines import TextFile
-from nmtkit.nbest.bleu import Counts
+from nmtkit.nbest.bleu import BleuCounts
 from nmtkit.nbest.format import Features, Row
 from nmtkit.nbest.references import References
 from nmtkit.nbest.weights import LENGTH, TOTAL, all_features
@@ -28,7 +28,7 @@ class Sentence(NamedTuple):
         return (self.values @ weights[self.columns].astype(np.float32)).astype(np.float64)
 
 
-def chosen_counts(sentences: Iterable[Sentence], weights: Vector) -> Counts:
+def chosen_counts(sentences: Iterable[Sentence], weights: Vector) -> BleuCounts:
     """The summed counts of the rows that the weights choose."""
     return np.array([each.counts[each.scores(weights).argmax()] for each in sentences], np.float64).sum(axis=0)
 
@@ -40,7 +40,7 @@ class Problem:
     sentences: list[Sentence]
     layout: dict[str, range]  # each feature's columns
     scales: Vector
-    skipped: Counts  # of the sentences that have no rows
+    skipped: BleuCounts  # of the sentences that have no rows
 
     @classmethod
     def read(cls, nbest: TextFile, references: References) -> "Problem":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtkit.nbest.bleu import Counts, bleu
+from nmtkit.nbest.bleu import BleuCounts, bleu
 from nmtkit.nbest.feature_table import Sentence, Vector
 
 RESTARTS, MAX_ROUNDS = 3, 5
@@ -51,7 +51,7 @@ class LineSearch:
         best = np.lexsort((np.abs(places), -merits))[0]
         return float(merits[best]), (weights + places[best] * direction) / norms[best]
 
-    def steps(self, weights: Vector, direction: Vector) -> tuple[Vector, Counts]:
+    def steps(self, weights: Vector, direction: Vector) -> tuple[Vector, BleuCounts]:
         """An x within each step, and the corpus' counts there."""
         offsets, slopes = (np.concatenate([each.scores(w) for each in self.sentences]) for w in (weights, direction))
         rows, takeovers = _upper_envelopes(self.owners, offsets, slopes)

@@ -12,7 +12,7 @@ from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 from nmtkit.formats.lines import FilePath, TextFile, aligned_lines
 from nmtkit.formats.markup import REFERENCE
 from nmtkit.formats.segments import read_all
-from nmtkit.nbest.bleu import WIDTH, Counts, bleu_counts
+from nmtkit.nbest.bleu import WIDTH, BleuCounts, bleu_counts
 from nmtkit.nbest.checks import check_coverage, check_id, check_reference, checked_groups
 from nmtkit.nbest.format import Row
 from nmtkit.text.scripts import UNSPACED, unspaced_language
@@ -32,7 +32,7 @@ class References:
         self.lines = list(zip(*map(unmarked, zip(*aligned_lines(*files), strict=True)), strict=True))
         self._tokens: Callable[[str], list[str]] = str.split
 
-    def counted(self, nbest: TextFile) -> Iterator[tuple[list[Row], list[str], Counts]]:
+    def counted(self, nbest: TextFile) -> Iterator[tuple[list[Row], list[str], BleuCounts]]:
         """Each run of rows with one id, with their hypotheses and counts."""
         groups = checked_groups(nbest, self._checks)
         sample = list(islice(groups, SAMPLE_SENTENCES))
@@ -48,12 +48,12 @@ class References:
             for file, lines in zip(self._files, zip(*self.lines, strict=True), strict=True):
                 check_reference(firsts, nbest, file, lines)
 
-    def of_blanks(self, listed: set[int]) -> Counts:
+    def of_blanks(self, listed: set[int]) -> BleuCounts:
         """[WIDTH]: the counts of the blank lines that stand for the sentences that a list skips."""
         skipped = set(range(len(self.lines))) - listed
         return sum((self._counts(sentence, [""])[0] for sentence in skipped), bleu_counts([[]], [[]]).reshape(WIDTH))
 
-    def _counts(self, sentence: int, hypotheses: list[str]) -> Counts:
+    def _counts(self, sentence: int, hypotheses: list[str]) -> BleuCounts:
         return bleu_counts(list(map(self._tokens, hypotheses)), list(map(self._tokens, self.lines[sentence])))
 
     def _measure(self, listed: Style) -> Callable[[str], list[str]]:

@@ -12,7 +12,7 @@ import numpy as np
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.lines import TextFile
 from nmtkit.formats.records import peek
-from nmtkit.nbest.bleu import ORDER, Counts, bleu
+from nmtkit.nbest.bleu import ORDER, BleuCounts, bleu
 from nmtkit.nbest.checks import checked_groups
 from nmtkit.nbest.format import NEURAL, NEURAL_PREFIX, SEARCH_FEATURE, UNLABELLED, Row
 from nmtkit.nbest.references import References
@@ -119,7 +119,7 @@ def oracle_hypotheses(nbest: TextFile, references: References) -> list[str]:
     A sentence's own BLEU would be a poor guide: it is often zero, and smoothing it favours empty hypotheses.
     """
     texts: dict[int, list[str]] = defaultdict(list)
-    counts: dict[int, Counts] = {}
+    counts: dict[int, BleuCounts] = {}
     for rows, hypotheses, found in references.counted(nbest):
         sentence, kept = rows[0].sentence, _undominated(found)
         texts[sentence] += [hypotheses[row] for row in kept]
@@ -138,7 +138,7 @@ def oracle_hypotheses(nbest: TextFile, references: References) -> list[str]:
     return line_for_each_id({sentence: texts[sentence][row] for sentence, row in choices.items()}, nbest)
 
 
-def _undominated(counts: Counts) -> list[int]:
+def _undominated(counts: BleuCounts) -> list[int]:
     """The rows that no other of the same length beats on every order. Only these need be held."""
     distinct, rows = np.unique(counts, axis=0, return_index=True)
     matches, lengths = distinct[:, :ORDER], distinct[:, ORDER]

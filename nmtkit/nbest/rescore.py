@@ -15,7 +15,7 @@ from nmtkit.formats.segments import Segments
 from nmtkit.nbest.checks import check_coverage, check_direction, check_id, check_source, checked_groups
 from nmtkit.nbest.format import NEURAL_PREFIX, Row, format_score
 from nmtkit.nbest.restyle import Restyler, knows_marks
-from nmtkit.text.processor import Codec, Side
+from nmtkit.text.processor import LanguageProcessor, Task, TextProcessor
 from nmtkit.text.style import Style
 
 log = logging.getLogger(__name__)
@@ -31,16 +31,18 @@ Item = TypeVar("Item")
 class Scorer:
     """A model's scores for sources and hypotheses, shown to it in its own style, as the first block reveals theirs."""
 
-    def __init__(self, score: Score, codec: Codec, sources: Sources, *, swap: bool, as_is: bool, checks: bool) -> None:
+    def __init__(
+        self, score: Score, processor: TextProcessor, sources: Sources, *, swap: bool, as_is: bool, checks: bool
+    ) -> None:
         if isinstance(sources, RowNumbers):
             if swap:
                 raise NmtkitError("a model of arrays cannot score them given text. Leave out --swap.")
             score = partial(_score_rows, score, sources.arrays)
-        self._score, self._codec, self._swap, self._as_is = score, codec, swap, as_is
+        self._score, self._processor, self._swap, self._as_is = score, processor, swap, as_is
         self._restylers: list[Restyler] = []
-        self.checks, self.translates = checks, codec.settings.task == "translate"
+        self.checks, self.translates = checks, processor.settings.task == Task.TRANSLATE
         self._direction_unchecked = checks and self.translates
-        self._keeps_marks = as_is or knows_marks(codec.source if swap else codec.target)
+        self._keeps_marks = as_is or knows_marks(processor.source if swap else processor.target)
 
     def text_of(self, row: Row) -> str:
         return row.tokens if self._keeps_marks else row.hypothesis
@@ -50,20 +52,20 @@ class Scorer:
         names = list(texts)[:: -1 if self._swap else 1]  # what the model reads, then what it scores
         read, scored = (texts[name] for name in names)
         if not self._as_is:
-            codec = self._codec
+            processor = self._processor
             self._restylers = self._restylers or [
-                _restyler(names[0], read, codec.settings.source_style, codec.source),
-                _restyler(names[1], scored, codec.settings.target_style, codec.target),
+                _restyler(names[0], read, processor.settings.source_style, processor.source),
+                _restyler(names[1], scored, processor.settings.target_style, processor.target),
             ]
             read, scored = map(_restyled, self._restylers, (read, scored))
         if self._direction_unchecked:
-            check_direction(read, self._codec, self._swap)
+            check_direction(read, self._processor, self._swap)
             self._direction_unchecked = False
         return self._score(read, scored)
 
 
-def open_sources(path: FilePath, encoding: str, codec: Codec) -> Sources:
-    width = codec.settings.source_features
+def open_sources(path: FilePath, encoding: str, processor: TextProcessor) -> Sources:
+    width = processor.settings.source_features
     return RowNumbers(ArrayFile(path, width)) if width else Segments(TextFile(path, encoding), SOURCE)
 
 
@@ -103,7 +105,7 @@ def score_pairs(source: Sources, target: Segments, score: Score) -> Iterator[lis
         yield [format_score(value) for value in score(*zip(*pairs, strict=True))]
 
 
-def _restyler(name: str, lines: Sequence[str], wanted: Style, side: Side) -> Restyler:
+def _restyler(name: str, lines: Sequence[str], wanted: Style, side: LanguageProcessor) -> Restyler:
     restyler = Restyler(lines, wanted, side)
     if restyler.steps:
         log.info(f"{name}: taken as {restyler.given}; {', '.join(restyler.steps)} for the model (see --as-is)")

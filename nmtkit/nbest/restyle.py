@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from nmtkit.text.casing import likeliest_case
-from nmtkit.text.processor import Side
+from nmtkit.text.processor import LanguageProcessor
 from nmtkit.text.style import ESCAPES, FIRST_LETTER, Style, escape, unescape, unmarked, unmarking_steps
 from nmtkit.text.tokenizer import Tokenizer, detokenize
 
@@ -15,7 +15,7 @@ _WORD = re.compile(r"(?<![\w&])[^\W\d_]+")  # but not the name of an escape
 _SPLIT_APOSTROPHE = re.compile(r"(?<=\w)(?:' | '| ’ )(?=\w)")
 
 
-def knows_marks(side: Side) -> bool:
+def knows_marks(side: LanguageProcessor) -> bool:
     """Whether the model was trained on text that still had another system's subword marks or factors."""
     return any(mark in token for token in side.vocabulary.tokens[:30] for mark in ("@@", "▁", "|"))
 
@@ -23,7 +23,7 @@ def knows_marks(side: Side) -> bool:
 class Restyler:
     """From the style of some lines to the `wanted` one, which is that of one side of a model."""
 
-    def __init__(self, lines: Sequence[str], wanted: Style, side: Side) -> None:
+    def __init__(self, lines: Sequence[str], wanted: Style, side: LanguageProcessor) -> None:
         self.side = side
         unmarking = {} if knows_marks(side) else unmarking_steps(lines)
         self.given = given = Style.of_text(unmarked(lines) if unmarking else lines)

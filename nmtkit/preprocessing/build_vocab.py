@@ -13,7 +13,7 @@ from nmtkit.text.bpe import Bpe, learn_bpe
 from nmtkit.text.endings import common_endings
 from nmtkit.text.names import copies_names, share_a_script
 from nmtkit.text.numbers import NumberMarks
-from nmtkit.text.processor import CACHED_WORDS, Codec, TextSettings
+from nmtkit.text.processor import CACHED_WORDS, Task, TextProcessor, TextSettings
 from nmtkit.text.sentences import SentenceSplitter
 from nmtkit.text.style import Style
 from nmtkit.text.vocabulary import HINTS, SLOTS, Vocabulary
@@ -34,13 +34,13 @@ def learn_merges(spool: Spool, settings: TextSettings, merges: int | None) -> Bp
     return learn_bpe(dict(counts.most_common(MAX_BPE_TOKENS)) if len(counts) > MAX_BPE_TOKENS else counts, merges)
 
 
-def segmenters(bpe: Bpe | None, settings: TextSettings, like: Codec | None) -> list[Segment]:
+def segmenters(bpe: Bpe | None, settings: TextSettings, like: TextProcessor | None) -> list[Segment]:
     """Before there are vocabularies, an empty one leaves every subword as the merges make it."""
-    codec = like or Codec(settings, bpe, Vocabulary([]), Vocabulary([]))
-    return [lru_cache(CACHED_WORDS)(side.segment) for side in (codec.source, codec.target)]
+    processor = like or TextProcessor(settings, bpe, Vocabulary([]), Vocabulary([]))
+    return [lru_cache(CACHED_WORDS)(side.segment) for side in (processor.source, processor.target)]
 
 
-def new_codec(
+def build_processor(
     settings: TextSettings,
     bpe: Bpe | None,
     spool: Spool,
@@ -48,25 +48,25 @@ def new_codec(
     survey: Survey,
     options: PreprocessOptions,
     scaling: Frames | None,
-) -> Codec:
+) -> TextProcessor:
     source, target = (
         Vocabulary.of_subwords(counts) if bpe else Vocabulary.of_words(counts, size)
         for counts, size in zip(survey.counts, options.vocab_size, strict=True)
     )
-    draft = Codec(settings, bpe, source, target)
+    draft = TextProcessor(settings, bpe, source, target)
     if bpe and draft.translates_words:
         source, target = source.extended([*SLOTS, *HINTS.values()]), target.extended(SLOTS)
     sources, targets = zip(*survey.sample, strict=True)
     splitter = SentenceSplitter(draft.source.tokenizer)
     paragraphs = sum(len(splitter.sentences(line)) > 1 for line in sources[::4])
-    unrelated = settings.task == "generate" or settings.characters
+    unrelated = settings.task == Task.GENERATE or settings.characters
     keeps_names = (draft.translates_words and share_a_script(source, target)) or copies_names(*spool.counts)
     settings = replace(
         settings,
-        split_sentences=settings.task == "translate"
+        split_sentences=settings.task == Task.TRANSLATE
         and not settings.keep_spaces
         and paragraphs < PARAGRAPH_SHARE * len(sources[::4]),
-        copy_names=settings.task != "rebuild" and keeps_names if options.copy_names is None else options.copy_names,
+        copy_names=settings.task != Task.REBUILD and keeps_names if options.copy_names is None else options.copy_names,
         longest_output=int(np.quantile(selection.lengths[selection.keep, 1], 0.999) * 1.2) + 10 if unrelated else None,
         source_style=Style.of_text(sources),
         target_style=Style.of_text(targets),
@@ -74,10 +74,12 @@ def new_codec(
         endings=common_endings(sources),
         number_marks=NumberMarks.of(*spool.counts) if draft.translates_words else None,
     )
-    return Codec(settings, bpe, source, target, _word_counts(spool), scaling)
+    return TextProcessor(settings, bpe, source, target, _word_counts(spool), scaling)
 
 
-def extended_codec(like: Codec, settings: TextSettings, spool: Spool, selection: Selection, survey: Survey) -> Codec:
+def extend_processor(
+    like: TextProcessor, settings: TextSettings, spool: Spool, selection: Selection, survey: Survey
+) -> TextProcessor:
     """The vocabularies stay. The model will have learnt the new text's words, and how its lines end."""
     settings = replace(settings, endings=common_endings([source for source, _ in survey.sample]))
     settings = replace(
@@ -85,7 +87,7 @@ def extended_codec(like: Codec, settings: TextSettings, spool: Spool, selection:
     )
     words = like.words and like.words + _word_counts(spool)
     seen = like.seen and like.seen.extended(spool.counts[0])
-    return Codec(settings, like.bpe, like.source.vocabulary, like.target.vocabulary, words, like.scaling, seen)
+    return TextProcessor(settings, like.bpe, like.source.vocabulary, like.target.vocabulary, words, like.scaling, seen)
 
 
 def _usual_length(selection: Selection) -> int:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from nmtkit.config.options import PreprocessOptions
 from nmtkit.preprocessing.shards import Block, Spool, add_counts, hash_of
 from nmtkit.storage.sequences import Integers
-from nmtkit.text.processor import TextSettings
+from nmtkit.text.processor import Task, TextSettings
 from nmtkit.text.style import SAMPLE_LINES
 from nmtkit.text.tokenizer import detokenize
 
@@ -54,7 +54,7 @@ class Selection:
             return np.stack([side.lines.lengths for side in sides], axis=1).astype(np.int32)
 
         lengths = np.concatenate(list(spool.map("measuring", measure)))
-        comparable = settings.task != "generate" and not settings.characters
+        comparable = settings.task != Task.GENERATE and not settings.characters
         faults = length_faults(lengths, settings.max_length, options.max_ratio if comparable else math.inf)
         if not options.keep_duplicates and not settings.source_features:
             faults["duplicate"] = repeats(spool.hashes)

@@ -17,7 +17,7 @@ from nmtkit.preprocessing.preprocess import Report, preprocess
 from nmtkit.preprocessing.shards import Progress
 from nmtkit.storage.model import MODEL
 from nmtkit.storage.prepared import PREPARED
-from nmtkit.text.processor import Codec
+from nmtkit.text.processor import Task, TextProcessor
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +46,8 @@ def prepare(
     paths = [path for files in given for path in (files if isinstance(files, tuple) else [files])]
     check_apart(out, [*paths, *([options.like] if options.like else [])])
     PREPARED.check_vacant(out, force)
-    like = _codec_of(Path(options.like)) if options.like else None
-    if like and like.settings.task == "rebuild" and not monolingual:
+    like = _processor_of(Path(options.like)) if options.like else None
+    if like and like.settings.task == Task.REBUILD and not monolingual:
         log.info(f"{options.like} is an autoencoder, which knows no target language: only its way of reading is kept")
         reading = {name: getattr(like.settings, name) for name in ("reverse_source", "tokenized", "lowercase")}
         like, options = None, replace(options, **reading)
@@ -70,9 +70,9 @@ def prepare(
         opened.append(bitext)
     _check_alike(opened, like)
     if opened[0].arrays is not None or context:
-        task = "generate"
+        task = Task.GENERATE
     else:
-        task = "rebuild" if monolingual else options.task or "translate"
+        task = Task.REBUILD if monolingual else Task(options.task or Task.TRANSLATE)
     validation, cores = opened.pop() if valid else None, threads or usable_cores()
     return preprocess(opened, validation, out, options, like, task=task, force=force, cores=cores, progress=progress)
 
@@ -90,7 +90,7 @@ def _open(files: Files, columns: Sequence[str], languages: Sequence[str], encodi
     )
 
 
-def _check_alike(opened: Sequence[Bitext], like: Codec | None) -> None:
+def _check_alike(opened: Sequence[Bitext], like: TextProcessor | None) -> None:
     """All the sources are text, or all are arrays of one width."""
     widths = [None if each.arrays is None else each.arrays.width for each in opened]
     wanted = like.settings.source_features if like else widths[0]
@@ -100,6 +100,6 @@ def _check_alike(opened: Sequence[Bitext], like: Codec | None) -> None:
             raise NmtkitError(f"{bitext.name}: the sources are {found}, not {usual}. Make them all in the same way.")
 
 
-def _codec_of(folder: Path) -> Codec:
+def _processor_of(folder: Path) -> TextProcessor:
     (PREPARED if kind_of(folder) == PREPARED.name else MODEL).check(folder)
-    return Codec.load(folder)
+    return TextProcessor.load(folder)

@@ -14,20 +14,20 @@ from nmtkit.errors import NmtkitError
 from nmtkit.formats.bitext import Bitext
 from nmtkit.formats.languages import base_language
 from nmtkit.preprocessing.arrays import groups_of, in_chunks, scaling_of, selected
-from nmtkit.preprocessing.build_vocab import extended_codec, learn_merges, new_codec, segmenters
+from nmtkit.preprocessing.build_vocab import build_processor, extend_processor, learn_merges, segmenters
 from nmtkit.preprocessing.filtering import Mask, Selection, Survey
 from nmtkit.preprocessing.sanity_checks import suspicions
 from nmtkit.preprocessing.shards import Block, Progress, Spool
 from nmtkit.storage.prepared import PREPARED, finish_prepared, replace_sources, save_training
 from nmtkit.storage.sequences import Sequences
 from nmtkit.text.pipeline import MAX_TOKENS
-from nmtkit.text.processor import Codec, Side, TextSettings
+from nmtkit.text.processor import LanguageProcessor, Task, TextProcessor, TextSettings
 from nmtkit.text.targets import fit_whole
-from nmtkit.text.vocabulary import UNKNOWN
+from nmtkit.text.vocabulary import UNK
 
 log = logging.getLogger(__name__)
 
-MAX_LENGTHS = {"translate": 200, "rebuild": 200, "generate": 2000}
+MAX_LENGTHS = {Task.TRANSLATE: 200, Task.REBUILD: 200, Task.GENERATE: 2000}
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ def preprocess(
     valid: Bitext | None,
     out: Path,
     options: PreprocessOptions,
-    like: Codec | None,
+    like: TextProcessor | None,
     *,
-    task: str,
+    task: Task,
     force: bool,
     cores: int,
     progress: Progress,
@@ -86,26 +86,30 @@ def preprocess(
         survey = Survey.of(spool, segments, selection)
         validation = validation or survey.held_out
         if like:
-            codec = extended_codec(like, settings, spool, selection, survey)
+            processor = extend_processor(like, settings, spool, selection, survey)
         else:
-            codec = new_codec(settings, bpe, spool, selection, survey, options, scaling_of(arrays) if arrays else None)
+            processor = build_processor(
+                settings, bpe, spool, selection, survey, options, scaling_of(arrays) if arrays else None
+            )
         warnings = list(_losses(selection))
-        if settings.task == "translate":
+        if settings.task == Task.TRANSLATE:
             warnings[:0] = suspicions(name, selection.lengths, spool.hashes, survey.sample)
         valid_rows = valid_rows if valid else selection.held_out.copy()
-        if not all(fits := fit_whole(codec, validation)):
+        if not all(fits := fit_whole(processor, validation)):
             fault = f"{valid.name if valid else name}, pair {np.flatnonzero(valid_rows)[fits.index(False)] + 1:,}"
             fault += f": over {MAX_TOKENS:,} subwords, which is too long to validate on."
             if not any(fits):
                 raise NmtkitError(f"{fault} Put one sentence on each line.")
             warnings.append(f"{fault} All such pairs ({fits.count(False)}) are left out.")
             valid_rows[valid_rows], validation = fits, list(compress(validation, fits))
-        save_training(draft, _encoded(spool, selection, codec))
+        save_training(draft, _encoded(spool, selection, processor))
         if arrays:
             given = valid and valid.arrays
             held_out = selected([given] if given else arrays, valid_rows)
-            replace_sources(draft, in_chunks(map(codec.scaled, selected(arrays, selection.keep))), in_chunks(held_out))
-        finish_prepared(draft, codec, validation, warnings)
+            replace_sources(
+                draft, in_chunks(map(processor.scaled, selected(arrays, selection.keep))), in_chunks(held_out)
+            )
+        finish_prepared(draft, processor, validation, warnings)
 
     valid_source, valid_target = zip(*validation, strict=True)
     return Report(
@@ -115,15 +119,15 @@ def preprocess(
         held_out=len(survey.held_out),
         validation=len(validation),
         merges=len(bpe.merges) if bpe else None,
-        vocabulary_sizes=codec.sizes,
-        unknown_rates=(_unknown_rate(codec.source, valid_source), _unknown_rate(codec.target, valid_target)),
+        vocabulary_sizes=processor.sizes,
+        unknown_rates=(_unknown_rate(processor.source, valid_source), _unknown_rate(processor.target, valid_target)),
         warnings=warnings,
-        copy_names=codec.settings.copy_names,
+        copy_names=processor.settings.copy_names,
     )
 
 
 def _new_settings(
-    languages: Sequence[str | None], options: PreprocessOptions, task: str, features: int | None
+    languages: Sequence[str | None], options: PreprocessOptions, task: Task, features: int | None
 ) -> TextSettings:
     return TextSettings(
         source_language=languages[0],
@@ -160,9 +164,9 @@ def _read_validation(valid: Bitext) -> tuple[list[tuple[str, ...]], Mask]:
     return list(compress(pairs, filled)), filled
 
 
-def _encoded(spool: Spool, selection: Selection, codec: Codec) -> Iterator[list[Sequences]]:
-    encoders = codec.source.encode_token, codec.target.encode_token
-    reversals = codec.settings.reverse_source, codec.settings.reverse_target
+def _encoded(spool: Spool, selection: Selection, processor: TextProcessor) -> Iterator[list[Sequences]]:
+    encoders = processor.source.encode_token, processor.target.encode_token
+    reversals = processor.settings.reverse_source, processor.settings.reverse_target
 
     def encode(block: Block) -> list[Sequences]:
         rows = np.flatnonzero(selection.keep[block.rows])
@@ -186,6 +190,6 @@ def _losses(selection: Selection) -> Iterator[str]:
         )
 
 
-def _unknown_rate(side: Side, lines: Sequence[str]) -> float:
+def _unknown_rate(side: LanguageProcessor, lines: Sequence[str]) -> float:
     ids = [index for line in lines for index in side.encode(line)]
-    return ids.count(UNKNOWN) / len(ids)
+    return ids.count(UNK) / len(ids)

@@ -10,27 +10,27 @@ from safetensors import SafetensorError, safe_open
 from nmtkit.formats.folders import kind_of, reading
 from nmtkit.storage.model import MODEL, ModelFolder
 from nmtkit.storage.prepared import PREPARED, PreparedData
-from nmtkit.text.processor import Codec
+from nmtkit.text.processor import TextProcessor
 
 
 def describe(path: Path) -> dict[str, Any]:
     kind = PREPARED if kind_of(path) == PREPARED.name else MODEL
-    codec, particulars = _prepared(PreparedData.load(path)) if kind is PREPARED else _model(ModelFolder.open(path))
-    text = asdict(codec.settings)
+    processor, particulars = _prepared(PreparedData.load(path)) if kind is PREPARED else _model(ModelFolder.open(path))
+    text = asdict(processor.settings) | {"task": processor.settings.task.value}
     return {
         "kind": kind.name,
         "format_version": kind.version_of(path),
         "languages": {side: text.pop(f"{side}_language") for side in ("source", "target")},
-        "vocabulary": dict(zip(("source", "target"), codec.sizes, strict=True)),
-        "bpe_merges": len(codec.bpe.merges) if codec.bpe else 0,
+        "vocabulary": dict(zip(("source", "target"), processor.sizes, strict=True)),
+        "bpe_merges": len(processor.bpe.merges) if processor.bpe else 0,
         "bytes": sum(file.stat().st_size for file in path.rglob("*") if file.is_file()),
         **particulars,
         "text": text,
     }
 
 
-def _prepared(data: PreparedData) -> tuple[Codec, dict[str, Any]]:
-    return data.codec, {
+def _prepared(data: PreparedData) -> tuple[TextProcessor, dict[str, Any]]:
+    return data.processor, {
         "pairs": len(data.source),
         "tokens": {"source": len(data.source.ids), "target": len(data.target.ids)},
         "validation_pairs": len(data.validation),
@@ -38,9 +38,9 @@ def _prepared(data: PreparedData) -> tuple[Codec, dict[str, Any]]:
     }
 
 
-def _model(folder: ModelFolder) -> tuple[Codec, dict[str, Any]]:
+def _model(folder: ModelFolder) -> tuple[TextProcessor, dict[str, Any]]:
     members = [_member(folder, member) for member in folder.members]
-    return folder.codec, {
+    return folder.processor, {
         "training_seconds": round(sum(member.get("seconds", 0) for member in members), 1),
         "members": members,
         "settings": folder.config.model_dump(),

@@ -12,13 +12,16 @@ from nmtkit.config.loading import read_config
 from nmtkit.config.settings import Config
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.folders import MANIFEST, FolderKind, reading
-from nmtkit.text.processor import CODEC_FILES, Codec
+from nmtkit.text.processor import PROCESSOR_FILES, TextProcessor
 
 CONFIG = "config.yaml"
 DATA_FINGERPRINT = "data.sha256"
 STATE = "state"
 PARENT = f"{STATE}/parent"  # while a fine-tuning run is unfinished, a copy of the model that it starts from
-_FILES = *map(re.escape, (*CODEC_FILES, CONFIG, DATA_FINGERPRINT, MANIFEST)), r"member-\d+\.(safetensors|json)(\.part)?"
+_FILES = (
+    *map(re.escape, (*PROCESSOR_FILES, CONFIG, DATA_FINGERPRINT, MANIFEST)),
+    r"member-\d+\.(safetensors|json)(\.part)?",
+)
 MODEL = FolderKind("model", "train", (STATE, PARENT, f"({PARENT}/)?({'|'.join(_FILES)})", f"{STATE}/{_FILES[-1]}"))
 
 
@@ -62,12 +65,12 @@ class Record(BaseModel):
 class ModelFolder:
     path: Path
     config: Config
-    codec: Codec
+    processor: TextProcessor
 
     @classmethod
     def open(cls, path: Path) -> "ModelFolder":
         MODEL.check(path)
-        return cls(path, read_config(path / CONFIG), Codec.load(path))
+        return cls(path, read_config(path / CONFIG), TextProcessor.load(path))
 
     @property
     def members(self) -> range:

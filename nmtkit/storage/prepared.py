@@ -13,7 +13,7 @@ import numpy as np
 
 from nmtkit.formats.folders import FolderKind, read_lines, reading, write_lines
 from nmtkit.storage.sequences import Integers, Sequences, writing_sequences
-from nmtkit.text.processor import CODEC_FILES, Codec
+from nmtkit.text.processor import PROCESSOR_FILES, TextProcessor
 
 SUMMARY = "corpus.json"
 VALIDATION_FILES = "valid.source.txt", "valid.target.txt"
@@ -21,7 +21,7 @@ PREPARED = FolderKind(
     "prepared",
     "preprocess",
     (
-        *map(re.escape, (*CODEC_FILES, SUMMARY, *VALIDATION_FILES)),
+        *map(re.escape, (*PROCESSOR_FILES, SUMMARY, *VALIDATION_FILES)),
         r"(train|valid)\.(source|target)\.(ids|offsets)\.npy",
     ),
 )
@@ -29,7 +29,7 @@ PREPARED = FolderKind(
 
 @dataclass(frozen=True)
 class PreparedData:
-    codec: Codec
+    processor: TextProcessor
     source: Sequences  # in the order that the encoder reads it
     target: Sequences  # in the order that the decoder writes it
     validation: list[tuple[Any, str]]  # as they were given: raw text, or arrays for sources
@@ -38,7 +38,7 @@ class PreparedData:
 
     @cached_property
     def target_counts(self) -> Integers:
-        return self.target.counts(self.codec.sizes[1])
+        return self.target.counts(self.processor.sizes[1])
 
     @classmethod
     def load(cls, folder: Path) -> "PreparedData":
@@ -46,8 +46,8 @@ class PreparedData:
         with reading(folder / SUMMARY) as path:
             summary = json.loads(path.read_bytes())
             fingerprint, warnings = summary["fingerprint"], summary.get("warnings", [])
-        codec, (source_path, target_path) = Codec.load(folder), (folder / name for name in VALIDATION_FILES)
-        if codec.settings.source_features:
+        processor, (source_path, target_path) = TextProcessor.load(folder), (folder / name for name in VALIDATION_FILES)
+        if processor.settings.source_features:
             frames = Sequences.load(folder / "valid.source")
             sources: list[Any] = [frames[row] for row in range(len(frames))]
         else:
@@ -55,7 +55,7 @@ class PreparedData:
         with reading(target_path):
             validation = list(zip(sources, read_lines(target_path), strict=True))
         return cls(
-            codec,
+            processor,
             Sequences.load(folder / "train.source"),
             Sequences.load(folder / "train.target"),
             validation,
@@ -79,10 +79,12 @@ def replace_sources(folder: Path, training: Iterable[Sequences], validation: Ite
                 append(chunk)
 
 
-def finish_prepared(folder: Path, codec: Codec, validation: list[tuple[str, ...]], warnings: list[str]) -> None:
-    codec.save(folder)
+def finish_prepared(
+    folder: Path, processor: TextProcessor, validation: list[tuple[str, ...]], warnings: list[str]
+) -> None:
+    processor.save(folder)
     for side, name in enumerate(VALIDATION_FILES):
-        if side or not codec.settings.source_features:
+        if side or not processor.settings.source_features:
             write_lines(folder / name, (pair[side] for pair in validation))
     digest = hashlib.sha256()
     for path in filter(Path.is_file, sorted(folder.iterdir())):

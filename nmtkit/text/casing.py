@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from nmtkit.text.processor import Side
+from nmtkit.text.processor import LanguageProcessor
 from nmtkit.text.scripts import CASED
 from nmtkit.text.word_counts import Counts
 
@@ -12,8 +12,8 @@ _UNCASED_LETTER = re.compile(rf"[^\W\d_{CASED}ªº²³]")
 
 KNOWN = 3  # occurrences, below which a form tells nothing about its word
 FAMILIAR = 20  # occurrences, from which a form is shown as it is, however much commoner another one is
-KEYWORD_SHARE = 0.03  # of the occurrences in lower case, that a keyword has in capitals
-OPENER_SHARE = 0.02  # of all lines, that the commonest first words begin
+KEYWORD_FRACTION = 0.03  # of the occurrences in lower case, that a keyword has in capitals
+OPENER_FRACTION = 0.02  # of all lines, that the commonest first words begin
 CAPITAL_HANDICAP = 8  # on its rank in frequency: many a word has its capital only from starting sentences
 
 
@@ -39,7 +39,9 @@ class Recaser:
     def is_keyword(self, word: str) -> bool:
         """Whether a word in capitals is an acronym or the like of `NULL`, which translations keep, and not shouted."""
         given = self.counts[word]
-        return 0 < given.total <= 2 * given.in_target and given.total >= KEYWORD_SHARE * self.counts[word.lower()].total
+        return (
+            0 < given.total <= 2 * given.in_target and given.total >= KEYWORD_FRACTION * self.counts[word.lower()].total
+        )
 
     def initial(self, word: str, trusted: bool, capitalise: bool) -> str:
         """For a sentence's first word. Its case is `trusted` unless the sentence is in capitals."""
@@ -63,13 +65,13 @@ class Recaser:
                     return False
         if len(capitals) < max(2, len(small)) or words[-1].islower():
             return False
-        if any(len(word) == 4 and self.counts[word].total < OPENER_SHARE * self.counts.lines for word in small):
+        if any(len(word) == 4 and self.counts[word].total < OPENER_FRACTION * self.counts.lines for word in small):
             return False
         return not small or any(self.counts[word.lower()].total >= FAMILIAR for word in capitals)
 
     def opens_sentences(self, word: str) -> bool:
         """Whether it is one of the few words, such as `the` and `he`, that begin a large share of sentences."""
-        return self.counts[word.capitalize()].initial >= OPENER_SHARE * self.counts.lines > 0
+        return self.counts[word.capitalize()].initial >= OPENER_FRACTION * self.counts.lines > 0
 
     def has_capital_from_position(self, word: str) -> bool:
         """Whether a capital on this word is a sign that a sentence begins, as it is on `The` and not on `Tom`."""
@@ -82,7 +84,7 @@ def in_capitals(text: str) -> bool:
     return letters.isupper() and sum(map(str.isupper, letters)) > 1 and not _UNCASED_LETTER.search(letters)
 
 
-def likeliest_case(word: str, side: Side) -> str:
+def likeliest_case(word: str, side: LanguageProcessor) -> str:
     """By a vocabulary alone: the form that takes the fewest subwords, or, as one subword, is far commoner."""
 
     def rarity(form: str) -> tuple[bool, int, int]:

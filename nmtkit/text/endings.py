@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from nmtkit.text.placeholders import CLOSE
-from nmtkit.text.processor import Codec
+from nmtkit.text.processor import TextProcessor
 from nmtkit.text.tokenizer import JOINER
 from nmtkit.text.vocabulary import Vocabulary
 
@@ -35,8 +35,8 @@ def likely_endings(vocabulary: Vocabulary) -> tuple[str, ...]:
     return tuple(marks) if marks and marks[0] in STOPS and ranks[marks[0]] < 8 else ("",)
 
 
-def ending_tokens(mark: str, codec: Codec) -> tuple[str, str]:
+def ending_tokens(mark: str, processor: TextProcessor) -> tuple[str, str]:
     """A final mark as the source's token, and as the one that the target's script has for it."""
-    source, target = codec.source.vocabulary, codec.target.vocabulary
+    source, target = processor.source.vocabulary, processor.target.vocabulary
     alike = next((marks for marks in (STOPS, "?？؟", "!！") if mark in marks), mark)
     return source.usual_spacing(mark), min(map(target.usual_spacing, alike), key=target.rank)

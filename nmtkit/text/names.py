@@ -15,8 +15,8 @@ from nmtkit.text.word_counts import in_mixed_case
 
 LEARNT = 30  # occurrences, from which a model is trusted to write a name itself
 MIN_EVIDENCE = 10  # names seen once, which show how the corpus treats new ones
-COPIED_SHARE = 0.25  # of those, from which a corpus in two scripts is taken to keep names as they are
-NOUN_SHARE = 0.2  # of words with a capital of their own, from which a language is taken to capitalise its nouns
+COPIED_FRACTION = 0.25  # of those, from which a corpus in two scripts is taken to keep names as they are
+NOUN_FRACTION = 0.2  # of words with a capital of their own, from which a language is taken to capitalise its nouns
 REFERENCE_LINES, MAX_PRIOR = 30_000, 6.0
 NGRAM, SPELLING_TOKENS, PRIOR_COUNT = 4, 8000, 8
 
@@ -44,7 +44,7 @@ def looks_like_a_name(token: str) -> bool:
 def copies_names(source_counts: Mapping[str, int], target_tokens: Container[str]) -> bool:
     """Whether a corpus in two scripts keeps its rarest names as they are, and does not transliterate them."""
     once = [t for t, n in source_counts.items() if n == 1 and t[0].isupper() and t.lower() not in source_counts]
-    return len(once) >= MIN_EVIDENCE and sum(token in target_tokens for token in once) > COPIED_SHARE * len(once)
+    return len(once) >= MIN_EVIDENCE and sum(token in target_tokens for token in once) > COPIED_FRACTION * len(once)
 
 
 def share_a_script(source: Vocabulary, target: Vocabulary) -> bool:
@@ -119,7 +119,7 @@ class NameFinder:
         """As German does: many words have no lower-case form, and yet are translated."""
         words = [token for token in self._tokens() if len(token) > 3 and token.isalpha()]
         nouns = (w for w in words if w.istitle() and w.lower() not in self._source.ids and w not in self._target.ids)
-        return sum(1 for _ in nouns) > NOUN_SHARE * len(words)
+        return sum(1 for _ in nouns) > NOUN_FRACTION * len(words)
 
     def _tokens(self) -> Iterable[str]:
         return islice(self._source.ids, SPELLING_TOKENS)

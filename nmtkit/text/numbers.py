@@ -23,7 +23,7 @@ class NumberMarks:
     @classmethod
     def of(cls, source_counts: Mapping[str, int], target_counts: Mapping[str, int]) -> "NumberMarks | None":
         """From the counts of each side's tokens, if they show clearly that the decimal marks differ."""
-        (source, source_groups), (target, target_groups) = map(_habits, (source_counts, target_counts))
+        (source, source_groups), (target, target_groups) = map(_conventions, (source_counts, target_counts))
         if not source or not target or source == target:
             return None
         # Thousands that spaces set off are several tokens, so they show only as a lack of other groups.
@@ -40,7 +40,7 @@ class NumberMarks:
         return number.translate(str.maketrans(thousands | {self.source_decimal: self.target_decimal}))
 
 
-def _habits(counts: Mapping[str, int]) -> tuple[str | None, int]:
+def _conventions(counts: Mapping[str, int]) -> tuple[str | None, int]:
     """The decimal mark, if it is clear, and how many numbers have groups of thousands."""
     marks, groups = Counter[str](), 0
     for token in (token for token in counts if token[0].isdigit()):

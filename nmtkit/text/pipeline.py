@@ -16,7 +16,7 @@ from nmtkit.text.endings import CLOSERS, FINAL_MARKS, ending_tokens, likely_endi
 from nmtkit.text.names import share_a_script
 from nmtkit.text.placeholder_finder import PlaceholderFinder
 from nmtkit.text.placeholders import BREAK, MARKER, WORD, Marked, Placeholder
-from nmtkit.text.processor import Codec
+from nmtkit.text.processor import Task, TextProcessor
 from nmtkit.text.sentences import (
     Segment,
     SentenceSplitter,
@@ -26,14 +26,14 @@ from nmtkit.text.sentences import (
     split_list_marker,
 )
 from nmtkit.text.slots import Slot, SlotEncoder
-from nmtkit.text.vocabulary import UNKNOWN
+from nmtkit.text.vocabulary import UNK
 from nmtkit.text.word_counts import Counts, EstimatedCounts
 from nmtkit.text.words import Unit, WordReader
 
-Case = Literal["upper", "capital", "small"]  # of every letter, or of the first
+SentenceCase = Literal["upper", "capital", "small"]  # of every letter, or of the first
 
 MAX_TOKENS = 10_000  # in a text that a model takes whole
-RARE_COUNT, RARE_SHARE = 2000, 0.02  # of the lines of training. A mark that falls short of both is rare.
+RARE_COUNT, RARE_FRACTION = 2000, 0.02  # of the lines of training. A mark that falls short of both is rare.
 
 _PUNCTUATION = {":": ":", ";": ";", "(": "(", '"': '"“„«'}
 _LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1f\x85\u2028\u2029]")
@@ -49,53 +49,57 @@ class Sentence:
     word_of: Sequence[int] = ()  # for each id; a placeholder of several words belongs to its first
     separator: str | None = None  # from the piece before it; None between sentences
     verbatim: str | None = None  # the translation, where that needs no model
-    case: Case | None = None  # that the translation must have
-    shown_case: Case | None = None  # of the first letter, as the model sees it
+    case: SentenceCase | None = None  # that the translation must have
+    shown_case: SentenceCase | None = None  # of the first letter, as the model sees it
     ending: str | None = None  # the user's final marks, where the model is shown another
     shown_ending: str = ""
     spelt: Sequence[Placeholder] = ()  # shown as text, since the model may well get them right by itself
-    hiding: "Sentence | None" = None  # the same with those hidden, for when it does not
+    with_placeholders: "Sentence | None" = None  # the same with those hidden, for when it does not
     halves: Sequence["Sentence"] = ()  # the same cut at each doubtful boundary
 
 
 class TextPipeline:
-    def __init__(self, codec: Codec, numbered: bool = False) -> None:
+    def __init__(self, processor: TextProcessor, numbered: bool = False) -> None:
         """With `numbered`, each placeholder has a token of its own. Otherwise all are the unknown token."""
-        self.codec, self.numbered = codec, numbered and codec.has_slots
-        settings, source, target = codec.settings, codec.source.vocabulary, codec.target.vocabulary
+        self.processor, self.numbered = processor, numbered and processor.has_slots
+        settings, source, target = processor.settings, processor.source.vocabulary, processor.target.vocabulary
         self.endings = settings.endings or likely_endings(source)
-        self.counts: Counts = codec.words or EstimatedCounts(source, target, codec.seen, "" not in self.endings)
+        self.counts: Counts = processor.words or EstimatedCounts(source, target, processor.seen, "" not in self.endings)
         self.recaser = Recaser(self.counts)
         # A model drops the punctuation that it has hardly seen, so that is dealt with by form.
-        rare = {mark for mark, forms in _PUNCTUATION.items() if codec.translates_words and self._is_rare(forms)}
-        self.splitter = SentenceSplitter(codec.source.tokenizer, self.recaser, "".join(rare & {":", ";"}))
+        rare = {mark for mark, forms in _PUNCTUATION.items() if processor.translates_words and self._is_rare(forms)}
+        self.splitter = SentenceSplitter(processor.source.tokenizer, self.recaser, "".join(rare & {":", ";"}))
         self.finder = PlaceholderFinder(
             any_case=settings.lowercase,
-            markup=codec.translates_words,
+            markup=processor.translates_words,
             brackets="".join(rare & {'"', "("}) * (not settings.tokenized and not settings.source_style.tokenized),
             entities=not settings.source_style.escaped,
         )
         # Before there were counts, names were copied only on strong evidence, which most corpora lack.
-        presumed = not codec.words and codec.translates_words and share_a_script(source, target)
+        presumed = not processor.words and processor.translates_words and share_a_script(source, target)
         self._copy_names = (settings.copy_names or presumed) and not settings.lowercase
-        self._reader = WordReader(codec, self.recaser, self._copy_names)
+        self._reader = WordReader(processor, self.recaser, self._copy_names)
         # A model loses its way in a sentence that is longer than those it learnt from.
-        self._usual_length = (codec.translates_words and settings.split_sentences and settings.usual_length) or math.inf
-        self._recases = codec.translates_words and not settings.lowercase
-        self.slots = SlotEncoder(codec, self.numbered)
+        self._usual_length = (
+            processor.translates_words and settings.split_sentences and settings.usual_length
+        ) or math.inf
+        self._recases = processor.translates_words and not settings.lowercase
+        self.slots = SlotEncoder(processor, self.numbered)
 
     def read_line(self, line: str, finder: PlaceholderFinder | None = None, split: bool = True) -> list[Sentence]:
         """A line's sentences and layout. With `split`, none is longer than those of training."""
         line, marker = _normalised(line), ""
-        if self.codec.translates_words:
+        if self.processor.translates_words:
             marker, line = split_list_marker(line)
         marked = self._marked(line, finder)
         if not marked.text.strip():
             return [_layout(marker.rstrip())] if marker.strip() else []
-        if self.codec.translates_words and not _is_translatable(marked):
+        if self.processor.translates_words and not _is_translatable(marked):
             return [_layout(marker + line.rstrip())]
-        segments = self.splitter.split(marked) if split and self.codec.settings.split_sentences else [Segment(marked)]
-        sentences = list(self._sentences(segments, self.codec.settings.max_length if split else math.inf))
+        segments = (
+            self.splitter.split(marked) if split and self.processor.settings.split_sentences else [Segment(marked)]
+        )
+        sentences = list(self._sentences(segments, self.processor.settings.max_length if split else math.inf))
         if marker:
             sentences[0].separator = ""
         return [_layout(marker), *sentences] if marker else sentences
@@ -103,17 +107,17 @@ class TextPipeline:
     def read(self, text: str, finder: PlaceholderFinder | None = None) -> Sentence:
         """A text taken whole, as scoring takes it. Estimated counts are too rough a reason to change its score."""
         marked = _without_breaks(self._marked(_normalised(text), finder))
-        return self._sentence(Segment(marked), adapt=bool(self.codec.words) or in_capitals(marked.text))
+        return self._sentence(Segment(marked), adapt=bool(self.processor.words) or in_capitals(marked.text))
 
     def read_units(self, text: str) -> list[Unit]:
         """A source of training, which keeps its case and its ending."""
         return self._reader.read(_without_breaks(self._marked(text, None)), recase=False)[0]
 
     def _is_rare(self, marks: str) -> bool:
-        return sum(self.counts[mark].total for mark in marks) < min(RARE_COUNT, RARE_SHARE * self.counts.lines)
+        return sum(self.counts[mark].total for mark in marks) < min(RARE_COUNT, RARE_FRACTION * self.counts.lines)
 
     def _marked(self, line: str, finder: PlaceholderFinder | None) -> Marked:
-        marked, settings = (finder or self.finder)(line), self.codec.settings
+        marked, settings = (finder or self.finder)(line), self.processor.settings
         text, placeholders = marked.text if settings.keep_spaces else " ".join(marked.text.split()), marked.placeholders
         if placeholders and (marks := settings.number_marks):
             placeholders = [
@@ -125,7 +129,7 @@ class TextPipeline:
         return Marked(text, placeholders)
 
     def _sentences(self, segments: Sequence[Segment], limit: float) -> Iterator[Sentence]:
-        for segment in apart_from_layout(segments) if self.codec.translates_words else segments:
+        for segment in apart_from_layout(segments) if self.processor.translates_words else segments:
             if segment.verbatim:
                 yield _layout(segment.marked.unmarked(), segment.separator)
                 continue
@@ -147,9 +151,12 @@ class TextPipeline:
         marked, capitals = segment.marked, self._recases and in_capitals(segment.marked.text)
         spelt = list(filter(self._is_spelt_first, marked.placeholders))
         sentence = self._shown(marked.revealing(spelt.__contains__), segment.separator, adapt, capitals)
-        if required := [each for each in spelt if self.codec.translates_words or each.kind == "term"]:
+        if required := [each for each in spelt if self.processor.translates_words or each.kind == "term"]:
             hidden = marked.revealing(lambda each: each in spelt and each not in required)
-            sentence.spelt, sentence.hiding = required, self._shown(hidden, segment.separator, adapt, capitals)
+            sentence.spelt, sentence.with_placeholders = (
+                required,
+                self._shown(hidden, segment.separator, adapt, capitals),
+            )
         return sentence
 
     def _is_spelt_first(self, placeholder: Placeholder) -> bool:
@@ -159,36 +166,38 @@ class TextPipeline:
         if placeholder.kind == "number":
             groups = re.findall(r"\d+", placeholder.original)
             return all(self.counts[group].total for group in groups) or not (
-                self._copy_names or self.codec.translates_words
+                self._copy_names or self.processor.translates_words
             )
-        return placeholder.kind in ("field", "code") and UNKNOWN not in self.codec.source.encode(placeholder.original)
+        return placeholder.kind in ("field", "code") and UNK not in self.processor.source.encode(placeholder.original)
 
     def _shown(self, marked: Marked, separator: str | None, adapt: bool, capitals: bool) -> Sentence:
         text, ending, shown_ending = marked.text, None, ""
-        if adapt and self.codec.translates_words and "" not in self.endings:
+        if adapt and self.processor.translates_words and "" not in self.endings:
             body = text.rstrip(FINAL_MARKS + " ")
             given = text[len(body) :].replace(" ", "")
             if given not in self.endings and body.rstrip(CLOSERS + " ")[-1:] not in FINAL_MARKS:
                 ending, shown_ending = given, next((mark for mark in given if mark in self.endings), self.endings[0])
                 text = body
         units, word_of = self._reader.read(marked._replace(text=text), adapt and self._recases, capitals)
-        split = self.codec.source.tokenizer.words if self.codec.settings.keep_spaces else str.split
+        split = self.processor.source.tokenizer.words if self.processor.settings.keep_spaces else str.split
         words = split(marked.unmarked())
         if ending is not None:
-            units.append(ending_tokens(shown_ending, self.codec)[0])
+            units.append(ending_tokens(shown_ending, self.processor)[0])
             word_of.append(len(words) - 1)
         ids, slots, unit_of = self.slots.source_ids(units)
         word_of = [word_of[unit] for unit in unit_of]
         sentence = Sentence(ids, slots, words, word_of, separator, ending=ending, shown_ending=shown_ending)
         all_hidden = slots and not any(isinstance(unit, str) and has_words(unit) for unit in units)
-        if all_hidden and self.codec.settings.task != "generate":
+        if all_hidden and self.processor.settings.task != Task.GENERATE:
             remaining = iter(marked.placeholders)
             sentence.verbatim = MARKER.sub(lambda _: next(remaining).text, marked.text)
         elif adapt and self._recases:
             sentence.case, sentence.shown_case = self._cases(text, units, capitals)
         return sentence
 
-    def _cases(self, text: str, units: Sequence[Unit], capitals: bool) -> tuple[Case | None, Case | None]:
+    def _cases(
+        self, text: str, units: Sequence[Unit], capitals: bool
+    ) -> tuple[SentenceCase | None, SentenceCase | None]:
         """The case that the translation must have, and that of the first letter which the model sees."""
         first = next((unit for unit in units if (has_words(unit) if isinstance(unit, str) else not unit.is_tag)), "")
         letters = LETTERS.search(first) if isinstance(first, str) else None
@@ -199,12 +208,12 @@ class TextPipeline:
         given = LETTERS.search(text)
         if not given or not (letters or (not isinstance(first, str) and first.kind == "name")):
             return None, None
-        styles = self.codec.settings.source_style, self.codec.settings.target_style
+        styles = self.processor.settings.source_style, self.processor.settings.target_style
         follows = (bool(shown) or "" not in self.endings) and styles[0].case == styles[1].case
         return (_case_of(given[0]), shown) if follows or (shown and _case_of(given[0]) != shown) else (None, None)
 
 
-def _case_of(word: str) -> Case:
+def _case_of(word: str) -> SentenceCase:
     return "capital" if word[0].isupper() else "small"
 
 

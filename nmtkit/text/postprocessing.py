@@ -16,14 +16,14 @@ from nmtkit.text.casing import LETTERS, likeliest_case
 from nmtkit.text.endings import CLOSERS, is_final_mark
 from nmtkit.text.pipeline import Sentence
 from nmtkit.text.placeholders import Placeholder, locate
-from nmtkit.text.processor import Codec
+from nmtkit.text.processor import Task, TextProcessor
 from nmtkit.text.scripts import CASED, UNSPACED
 from nmtkit.text.slots import Slot, SlotOrder
-from nmtkit.text.tokenizer import JOINER, detokenize, escape
-from nmtkit.text.vocabulary import UNKNOWN
+from nmtkit.text.tokenizer import JOINER, detokenize, escape_reserved
+from nmtkit.text.vocabulary import UNK
 from nmtkit.text.words import SHOUT_CLOSE, SHOUT_OPEN, Unit
 
-Attention = NDArray[np.floating]  # [T, S], in reading order
+AttentionMatrix = NDArray[np.floating]  # [T, S], in reading order
 
 _ALPHANUMERIC = re.compile(f"[{CASED}0-9]")
 
@@ -41,32 +41,36 @@ class _Item(NamedTuple):
 def needs_attention(ids: Sequence[int], source: Sentence) -> bool:
     """Whether it is in doubt where a placeholder goes, or which source word an unknown token stands for."""
     tokens = [slot.token for slot in source.slots]
-    if None in tokens or not tokens.count(UNKNOWN) == ids.count(UNKNOWN) <= 1:
+    if None in tokens or not tokens.count(UNK) == ids.count(UNK) <= 1:
         return True
     return any(ids.count(token) < tokens.count(token) for token in tokens)
 
 
 def restore(
-    ids: Sequence[int], source: Sentence, codec: Codec, attention: Attention | None, given: Sequence[Unit] = ()
+    ids: Sequence[int],
+    source: Sentence,
+    processor: TextProcessor,
+    attention: AttentionMatrix | None,
+    given: Sequence[Unit] = (),
 ) -> Restored:
     """For a translation's `ids` [T] in reading order. Its first tokens may be `given`, as the user wrote them."""
-    tokens = [codec.target.vocabulary.tokens[index] for index in ids]
+    tokens = [processor.target.vocabulary.tokens[index] for index in ids]
     items: list[_Item] = []
     inserted: list[Slot] = []
-    if source.slots or given or UNKNOWN in ids:
+    if source.slots or given or UNK in ids:
         items = _placed(ids, source, tokens, attention, given)
-        if codec.settings.task == "generate":  # a summary need not have all that its source does
+        if processor.settings.task == Task.GENERATE:  # a summary need not have all that its source does
             inserted = _insert(
                 items, [s for s in source.slots if s.placeholder.kind == "term"], source, attention, len(given)
             )
         else:
             inserted = _insert(items, source.slots, source, attention, len(given))
-            inserted += _enclose(items, source, codec, attention, len(given))
+            inserted += _enclose(items, source, processor, attention, len(given))
             _sort_fields(items)
     units: list[Unit] = [unit if isinstance(unit, str) else unit.placeholder for unit, _ in items] or [*tokens]
     fixed = sum(step < len(given) for _, step in items)
-    _restore_case(units, source, codec, fixed)
-    ending = _remove_ending(units, source, codec, fixed)
+    _restore_case(units, source, processor, fixed)
+    ending = _remove_ending(units, source, processor, fixed)
     if items:
         tokens = [""] * len(ids)
         for text, (_, step) in zip(_spaced(units), items, strict=True):
@@ -79,22 +83,22 @@ def restore(
 
 
 def _placed(
-    ids: Sequence[int], source: Sentence, tokens: list[str], attention: Attention | None, given: Sequence[Unit]
+    ids: Sequence[int], source: Sentence, tokens: list[str], attention: AttentionMatrix | None, given: Sequence[Unit]
 ) -> list[_Item]:
     """The output, with a slot for each token that stands for one."""
     order, units = SlotOrder(source.slots), list[str | Slot](tokens)
     unused = [slot for slot in source.slots if slot.token is not None]
     for step, unit in enumerate(given):
         slot = next((slot for slot in unused if slot.placeholder == unit), None)
-        units[step] = slot or (unit if isinstance(unit, str) else escape(unit.text))
+        units[step] = slot or (unit if isinstance(unit, str) else escape_reserved(unit.text))
         unused = [other for other in unused if other is not slot]
     for step, index in enumerate(ids[len(given) :], len(given)):
-        if index == UNKNOWN and (unknown := [slot for slot in unused if slot.token == UNKNOWN]):
+        if index == UNK and (unknown := [slot for slot in unused if slot.token == UNK]):
             looked = 0 if attention is None else int(attention[step, [slot.position for slot in unknown]].argmax())
             units[step] = unused.pop(unused.index(unknown[looked]))
-        elif index == UNKNOWN and attention is not None:  # a whole-word model lacks the word, so the source's serves
-            units[step] = escape(source.words[source.word_of[int(attention[step].argmax())]])
-        elif index in order.tokens and index != UNKNOWN:
+        elif index == UNK and attention is not None:  # a whole-word model lacks the word, so the source's serves
+            units[step] = escape_reserved(source.words[source.word_of[int(attention[step].argmax())]])
+        elif index in order.tokens and index != UNK:
             alike = [slot for slot in unused if slot.token == index]
             expected = order.options(ids[:step]).get(index)
             units[step] = unused.pop(unused.index(expected if expected in alike else alike[0])) if alike else ""
@@ -102,7 +106,7 @@ def _placed(
 
 
 def _insert(
-    items: list[_Item], slots: Sequence[Slot], source: Sentence, attention: Attention | None, fixed: int
+    items: list[_Item], slots: Sequence[Slot], source: Sentence, attention: AttentionMatrix | None, fixed: int
 ) -> list[Slot]:
     """Put each missing placeholder after the word that looked at it most, and never before the `fixed` tokens."""
     present = {id(unit) for unit, _ in items}
@@ -124,7 +128,9 @@ def _insert(
     return missing
 
 
-def _enclose(items: list[_Item], source: Sentence, codec: Codec, attention: Attention | None, fixed: int) -> list[Slot]:
+def _enclose(
+    items: list[_Item], source: Sentence, processor: TextProcessor, attention: AttentionMatrix | None, fixed: int
+) -> list[Slot]:
     """Put each pair of tags around the words that looked most between the two. Gives those placed by a guess."""
     tags = [slot for slot in source.slots if slot.placeholder.is_tag]
     if not tags:
@@ -145,7 +151,7 @@ def _enclose(items: list[_Item], source: Sentence, codec: Codec, attention: Atte
         inside, masses = range(opening.position, closing.position), rows[:, opening.position : closing.position].sum(1)
         mass = [masses[step] if isinstance(unit, str) else 9 if unit.position in inside else -9 for unit, step in items]
         start, end = _best_stretch(items, mass, parent, fixed)
-        if closing.position and is_final_mark(codec.source.vocabulary.tokens[source.ids[closing.position - 1]]):
+        if closing.position and is_final_mark(processor.source.vocabulary.tokens[source.ids[closing.position - 1]]):
             end += end < len(items) and is_final_mark(items[end].unit)  # the source has its punctuation inside
         items.insert(end, _Item(closing, items[max(0, end - 1)].step))
         items.insert(start, _Item(opening, items[start].step))
@@ -172,7 +178,7 @@ def _best_stretch(items: list[_Item], mass: list[float], parent: Slot | None, fi
     return best[1], best[2]
 
 
-def _attention(attention: Attention | None, steps: int, source: Sentence) -> Attention:
+def _attention(attention: AttentionMatrix | None, steps: int, source: Sentence) -> AttentionMatrix:
     """A model with no attention is taken to keep the order of the source."""
     if attention is not None:
         return attention
@@ -208,7 +214,7 @@ def _sort_fields(items: list[_Item]) -> None:
         items[at] = items[at]._replace(unit=slot)
 
 
-def _restore_case(units: list[Unit], source: Sentence, codec: Codec, fixed: int) -> None:
+def _restore_case(units: list[Unit], source: Sentence, processor: TextProcessor, fixed: int) -> None:
     shouting = source.case == "upper"
     for at, unit in enumerate(units if shouting or source.slots else ()):
         if unit in (SHOUT_OPEN, SHOUT_CLOSE):
@@ -219,7 +225,7 @@ def _restore_case(units: list[Unit], source: Sentence, codec: Codec, fixed: int)
         return
     for at, unit in enumerate(units):
         if isinstance(unit, str) and (letters := LETTERS.search(unit)):
-            if source.case == "capital" or _may_be_small(units[at:], codec):
+            if source.case == "capital" or _may_be_small(units[at:], processor):
                 first = letters[0][0].upper() if source.case == "capital" else letters[0][0].lower()
                 units[at] = unit[: letters.start()] + first + unit[letters.start() + 1 :]
             return
@@ -227,14 +233,14 @@ def _restore_case(units: list[Unit], source: Sentence, codec: Codec, fixed: int)
             return
 
 
-def _may_be_small(units: Sequence[Unit], codec: Codec) -> bool:
+def _may_be_small(units: Sequence[Unit], processor: TextProcessor) -> bool:
     """A name keeps its capital, and so do the English `I` and a German noun."""
     word = LETTERS.findall(detokenize(unit if isinstance(unit, str) else "-" for unit in units[:8]))[0]
-    suspect = word in codec.source.vocabulary.ids or codec.settings.target_language in ("de", "lb")
-    return not word[1:].isupper() and (not suspect or likeliest_case(word, codec.target).islower())
+    suspect = word in processor.source.vocabulary.ids or processor.settings.target_language in ("de", "lb")
+    return not word[1:].isupper() and (not suspect or likeliest_case(word, processor.target).islower())
 
 
-def _remove_ending(units: list[Unit], source: Sentence, codec: Codec, fixed: int) -> str:
+def _remove_ending(units: list[Unit], source: Sentence, processor: TextProcessor, fixed: int) -> str:
     """Where the model was shown another ending than the user's, take its own away. Gives the user's, as a token."""
     if source.ending is None:
         return ""
@@ -249,13 +255,13 @@ def _remove_ending(units: list[Unit], source: Sentence, codec: Codec, fixed: int
         for at in marks:
             units[at] = ""
     mark = source.ending[:1]  # French has a space before these four, and no language has before the others
-    spaced = mark in tuple(":;!?") and codec.target.vocabulary.usual_spacing(mark) == mark
-    return source.ending and (source.ending if spaced or codec.settings.tokenized else JOINER + source.ending)
+    spaced = mark in tuple(":;!?") and processor.target.vocabulary.usual_spacing(mark) == mark
+    return source.ending and (source.ending if spaced or processor.settings.tokenized else JOINER + source.ending)
 
 
 def _spaced(units: list[Unit]) -> list[str]:
     """Each unit as a token. A placeholder touches its neighbours as it did in the source."""
-    texts = [unit if isinstance(unit, str) else escape(unit.text) for unit in units]
+    texts = [unit if isinstance(unit, str) else escape_reserved(unit.text) for unit in units]
     shown = [at for at, text in enumerate(texts) if text]
     for left, right in pairwise(shown):
         a, b = units[left], units[right]

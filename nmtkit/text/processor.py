@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from enum import StrEnum
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -16,10 +17,10 @@ from nmtkit.text.bpe import Bpe
 from nmtkit.text.numbers import NumberMarks
 from nmtkit.text.style import Style
 from nmtkit.text.tokenizer import JOINER, Tokenizer, detokenize
-from nmtkit.text.vocabulary import SLOTS, SPECIALS, UNKNOWN, Vocabulary
+from nmtkit.text.vocabulary import SLOTS, SPECIALS, UNK, Vocabulary
 from nmtkit.text.word_counts import SeenTokens, WordCounts
 
-CODEC_FILES = SETTINGS, CODES, SOURCE_VOCABULARY, TARGET_VOCABULARY, WORDS, SEEN, SCALING = (
+PROCESSOR_FILES = SETTINGS, CODES, SOURCE_VOCABULARY, TARGET_VOCABULARY, WORDS, SEEN, SCALING = (
     "text.json",
     "bpe.codes",
     "source.vocab",
@@ -32,7 +33,22 @@ CACHED_WORDS = 1 << 17
 _MARKUP = re.compile(rf"[<>&{{}}`*\\]|%(?=[{JOINER}\w])")
 _STYLES = "source_style", "target_style", "endings", "number_marks"
 # These may differ between models that read and write the same tokens.
-_HABITS = "max_length", "usual_length", "split_sentences", "copy_names", "longest_output", "task", "context", *_STYLES
+_CORPUS_SETTINGS = (
+    "max_length",
+    "usual_length",
+    "split_sentences",
+    "copy_names",
+    "longest_output",
+    "task",
+    "context",
+    *_STYLES,
+)
+
+
+class Task(StrEnum):
+    TRANSLATE = "translate"
+    GENERATE = "generate"  # The output need not say what its source does, as in a summary or a reply.
+    REBUILD = "rebuild"  # The output is the source, as for an autoencoder.
 
 
 @dataclass(frozen=True)
@@ -48,7 +64,7 @@ class TextSettings:
     usual_length: PositiveInt | None = None  # that hardly any training source exceeds, in the same tokens
     split_sentences: bool = True  # in translating
     copy_names: bool = False  # those that the model has not learnt
-    task: str = "translate"  # or `generate`, whose output need not say what its source does, or `rebuild`
+    task: Task = Task.TRANSLATE
     context: NonNegativeInt = 0  # the lines before a target that its source holds
     longest_output: PositiveInt | None = None  # in tokens, where that does not follow from the source's length
     characters: bool = False  # as the target's tokens
@@ -71,7 +87,7 @@ class TextSettings:
         )
 
 
-class Side:
+class LanguageProcessor:
     """One language. Ids are in reading order, with no start or end token."""
 
     def __init__(self, tokenizer: Tokenizer, bpe: Bpe | None, vocabulary: Vocabulary) -> None:
@@ -102,7 +118,7 @@ class Side:
     def letters(self) -> list[int]:
         """How many each token has, or -1 for one that stands for a placeholder."""
         tokens = enumerate(self.vocabulary.tokens)
-        return [-1 if " " in token or index == UNKNOWN else sum(map(str.isalpha, token)) for index, token in tokens]
+        return [-1 if " " in token or index == UNK else sum(map(str.isalpha, token)) for index, token in tokens]
 
     @cached_property
     def markup(self) -> dict[int, set[str]]:
@@ -119,7 +135,7 @@ class Side:
         return [index for token in self.tokenizer.tokens(word) for index in self.encode_token(token)]
 
 
-class Codec:
+class TextProcessor:
     def __init__(
         self,
         settings: TextSettings,
@@ -136,8 +152,8 @@ class Codec:
         self.scaling = scaling  # [2, F]: the mean and the spread of each feature
         self.bpe = bpe
         source_tokenizer, target_tokenizer = settings.tokenizers()
-        self.source = Side(source_tokenizer, bpe, source)
-        self.target = Side(target_tokenizer, Bpe([]) if settings.characters else bpe, target)
+        self.source = LanguageProcessor(source_tokenizer, bpe, source)
+        self.target = LanguageProcessor(target_tokenizer, Bpe([]) if settings.characters else bpe, target)
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -145,16 +161,16 @@ class Codec:
         return self.settings.source_features or len(self.source.vocabulary), len(self.target.vocabulary)
 
     @property
-    def takes_copy_lessons(self) -> bool:
+    def takes_copy_augmentation(self) -> bool:
         """Whole words have unknown tokens enough, arrays have none, and an autoencoder would have nothing else."""
-        return bool(self.bpe) and not self.settings.source_features and self.settings.task != "rebuild"
+        return bool(self.bpe) and not self.settings.source_features and self.settings.task != Task.REBUILD
 
     @cached_property
     def translates_words(self) -> bool:
         """Whether a target says in words what its source does, so that placeholders, case and layout carry over."""
         settings, commonest = self.settings, self.source.vocabulary.tokens[len(SPECIALS) : len(SPECIALS) + 10]
         particular = settings.keep_spaces or settings.characters or settings.source_features
-        return settings.task == "translate" and not particular and any(map(str.isalpha, "".join(commonest)))
+        return settings.task == Task.TRANSLATE and not particular and any(map(str.isalpha, "".join(commonest)))
 
     @property
     def has_slots(self) -> bool:
@@ -172,13 +188,13 @@ class Codec:
         """From reading order, or back to it."""
         return target_ids[::-1] if self.settings.reverse_target else target_ids
 
-    def difference(self, other: "Codec", *ignored_settings: str) -> str | None:
+    def difference(self, other: "TextProcessor", *ignored_settings: str) -> str | None:
         """What makes the two read or write text differently, if anything does."""
         for name in "source", "target":
             if getattr(self, name).vocabulary.tokens != getattr(other, name).vocabulary.tokens:
                 return f"{name} vocabularies"
         for name, value in asdict(self.settings).items():
-            if value != getattr(other.settings, name) and name not in (*_HABITS, *ignored_settings):
+            if value != getattr(other.settings, name) and name not in (*_CORPUS_SETTINGS, *ignored_settings):
                 return f"{name} settings"
         if self.bpe and other.bpe and self.bpe.merges != other.bpe.merges:
             return "BPE codes"
@@ -202,7 +218,7 @@ class Codec:
             np.save(folder / SCALING, self.scaling)
 
     @classmethod
-    def load(cls, folder: Path) -> "Codec":
+    def load(cls, folder: Path) -> "TextProcessor":
         with reading(folder / SETTINGS) as path:
             settings = TypeAdapter(TextSettings).validate_json(path.read_bytes())
         bpe = Bpe.load(folder / CODES) if settings.subwords else None

@@ -7,7 +7,7 @@ from itertools import count
 from typing import NamedTuple
 
 from nmtkit.text.placeholders import Placeholder
-from nmtkit.text.processor import Codec
+from nmtkit.text.processor import TextProcessor
 from nmtkit.text.vocabulary import HINTS, SLOTS, Vocabulary
 from nmtkit.text.words import Unit
 
@@ -24,17 +24,17 @@ class Slot(NamedTuple):
 
 
 class SlotEncoder:
-    def __init__(self, codec: Codec, numbered: bool) -> None:
+    def __init__(self, processor: TextProcessor, numbered: bool) -> None:
         """With `numbered`, each placeholder has a token of its own. Otherwise all are the unknown token."""
-        self._codec, self._numbered = codec, numbered
+        self._processor, self._numbered = processor, numbered
         # A model takes the unknown token for a name, so a number that it knows stands in for one that it does not.
-        source, target = codec.source.vocabulary.ids, codec.target.vocabulary.ids
+        source, target = processor.source.vocabulary.ids, processor.target.vocabulary.ids
         shared = (token for token in source if token.isdecimal() and token in target)
         self._numerals = [] if numbered else [token for token in shared if 12 < int(token) < 1000][:4]
 
     def source_ids(self, units: Sequence[Unit], first_slot: int = 0) -> tuple[list[int], list[Slot], list[int]]:
         """The ids, the slots, and the number of each id's unit. Slots are taken in turn, and again if need be."""
-        side, ids, slots, unit_of = self._codec.source, list[int](), list[Slot](), list[int]()
+        side, ids, slots, unit_of = self._processor.source, list[int](), list[Slot](), list[int]()
         numbers, numerals = count(first_slot), (numeral for numeral in self._numerals if numeral not in units)
         for number, unit in enumerate(units):
             if isinstance(unit, str):
@@ -46,7 +46,7 @@ class SlotEncoder:
                     tokens = [SLOTS[next(numbers) % len(SLOTS)], *_hints(unit, side.vocabulary)]
                 else:  # the empty string is the unknown token
                     tokens = [next(numerals, "") if unit.kind == "number" else ""]
-                slots.append(Slot(unit, len(ids), self._codec.target.vocabulary.lookup(tokens)[0]))
+                slots.append(Slot(unit, len(ids), self._processor.target.vocabulary.lookup(tokens)[0]))
                 ids += side.vocabulary.lookup(tokens)
             unit_of += [number] * (len(ids) - len(unit_of))
         return ids, slots, unit_of

@@ -8,14 +8,14 @@ from nmtkit.text.casing import LETTERS, in_capitals, likeliest_case
 from nmtkit.text.endings import FINAL_MARKS, ending_tokens
 from nmtkit.text.pipeline import MAX_TOKENS, Sentence, TextPipeline
 from nmtkit.text.placeholders import MARKERS, Marked, Placeholder, locate
-from nmtkit.text.processor import CACHED_WORDS, Codec
+from nmtkit.text.processor import CACHED_WORDS, TextProcessor
 from nmtkit.text.slots import Slot, target_ids
 from nmtkit.text.words import Unit, marked_tokens
 
 
 class TargetReader:
     def __init__(self, pipeline: TextPipeline) -> None:
-        self._pipeline, self._codec, self._side = pipeline, pipeline.codec, pipeline.codec.target
+        self._pipeline, self._processor, self._side = pipeline, pipeline.processor, pipeline.processor.target
         self._tokens = lru_cache(CACHED_WORDS)(lambda word: marked_tokens(word, self._side.tokenizer))
 
     def read_pair(self, source: str, target: str) -> tuple[list[Unit], list[Unit]]:
@@ -52,7 +52,7 @@ class TargetReader:
             text = (text[0].upper() if source.shown_case == "capital" else text[0].lower()) + text[1:]
         ending = []
         if source.ending is not None and (body := text.rstrip(FINAL_MARKS + " ")):
-            text, ending = body, [ending_tokens(source.shown_ending, self._codec)[1]]
+            text, ending = body, [ending_tokens(source.shown_ending, self._processor)[1]]
         return target_ids([*self._units(marked._replace(text=text)), *ending], source.slots, self._side.encode_token)
 
     def _units(self, marked: Marked) -> list[Unit]:
@@ -61,15 +61,17 @@ class TargetReader:
         return [next(remaining) if token in MARKERS else token for token in tokens]
 
     def _spelt_if(self, unit: Unit, unmatched: set[Placeholder]) -> Sequence[Unit]:
-        return [unit] if isinstance(unit, str) or unit not in unmatched else self._codec.source.tokens(unit.original)
+        return (
+            [unit] if isinstance(unit, str) or unit not in unmatched else self._processor.source.tokens(unit.original)
+        )
 
 
-def fit_whole(codec: Codec, pairs: Sequence[Sequence[str]]) -> list[bool]:
+def fit_whole(processor: TextProcessor, pairs: Sequence[Sequence[str]]) -> list[bool]:
     """Whether any model of these vocabularies can score each pair."""
-    pipelines = [TextPipeline(codec, numbered) for numbered in (False, True)]
+    pipelines = [TextPipeline(processor, numbered) for numbered in (False, True)]
 
     def lengths(source: str, target: str) -> Iterator[int]:
-        yield from (len(codec.source.encode(source)), len(codec.target.encode(target)) + 1)
+        yield from (len(processor.source.encode(source)), len(processor.target.encode(target)) + 1)
         for pipeline in pipelines:
             sentence = pipeline.read(source)
             yield from (len(sentence.ids), len(TargetReader(pipeline).as_written(target, sentence)))

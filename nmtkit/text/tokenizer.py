@@ -92,14 +92,19 @@ class Tokenizer:
     def _moses(self) -> Any:
         from sacremoses import MosesTokenizer  # slow to import, and tokenised text never needs it
 
-        moses = MosesTokenizer(self.language or "und")
-        moses.islower = frozenset(moses.IsLower).issuperset  # its own builds that set at every call
-        return moses
+        class FastMosesTokenizer(MosesTokenizer):  # type: ignore[misc]
+            lower_case = frozenset(MosesTokenizer.IsLower)
+
+            def islower(self, text: str) -> bool:
+                """The parent class builds this set anew at every call."""
+                return self.lower_case.issuperset(text)
+
+        return FastMosesTokenizer(self.language or "und")
 
 
 def with_joiners(pieces: Sequence[str]) -> list[str]:
     """The joiner goes on the punctuation, so that a word is the same token wherever it stands."""
-    tokens = [escape(piece) for piece in pieces]
+    tokens = [escape_reserved(piece) for piece in pieces]
     for right in range(1, len(pieces)):
         if pieces[right][0].isalnum() and not pieces[right - 1][-1].isalnum():
             tokens[right - 1] += JOINER
@@ -115,7 +120,7 @@ def detokenize(tokens: Iterable[str]) -> str:
     return _KEPT_BLANKS.sub(lambda blanks: blanks[1].replace(" ", "").translate(_UNBLANKS), text)
 
 
-def escape(piece: str) -> str:
+def escape_reserved(piece: str) -> str:
     for literal, stand_in in _STAND_INS.items():
         piece = piece.replace(literal, stand_in)
     return piece

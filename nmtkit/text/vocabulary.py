@@ -6,7 +6,7 @@ from pathlib import Path
 from nmtkit.formats.folders import read_lines, write_lines
 from nmtkit.text.tokenizer import JOINER
 
-PAD, UNKNOWN, START, END = range(4)
+PAD, UNK, BOS, EOS = range(4)
 SPECIALS = ("<pad>", "<unk>", "<s>", "</s>")
 
 # Tokens that stand for placeholders, and hints at what one holds. They have spaces, so no text can be taken for one.
@@ -37,7 +37,7 @@ class Vocabulary:
         return min(JOINER + mark, mark, key=self.rank)
 
     def lookup(self, tokens: Iterable[str]) -> list[int]:
-        return [self.ids.get(token, UNKNOWN) for token in tokens]
+        return [self.ids.get(token, UNK) for token in tokens]
 
     @classmethod
     def of_words(cls, counts: Mapping[str, int], size: int) -> "Vocabulary":

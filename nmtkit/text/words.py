@@ -9,11 +9,11 @@ from itertools import accumulate, groupby, pairwise
 from nmtkit.text.casing import FAMILIAR, LETTERS, Recaser, in_capitals
 from nmtkit.text.names import NameFinder, Position
 from nmtkit.text.placeholders import CLOSE, MARKER, MARKERS, NAME, NUMBER, OPEN, WORD, Marked, Placeholder
-from nmtkit.text.processor import CACHED_WORDS, Codec
+from nmtkit.text.processor import CACHED_WORDS, TextProcessor
 from nmtkit.text.scripts import CASED, UNSPACED
 from nmtkit.text.sentences import is_title, lacks_vowels
 from nmtkit.text.tokenizer import JOINER, Tokenizer, detokenize, with_joiners
-from nmtkit.text.vocabulary import UNKNOWN
+from nmtkit.text.vocabulary import UNK
 
 Unit = str | Placeholder  # a token before BPE, or a placeholder
 
@@ -33,9 +33,11 @@ _MARKERS = frozenset(MARKERS)
 
 
 class WordReader:
-    def __init__(self, codec: Codec, recaser: Recaser, copy_names: bool) -> None:
-        self._codec, self._side, self._recaser = codec, codec.source, recaser
-        self._names = NameFinder(recaser, codec.source.vocabulary, codec.target.vocabulary) if copy_names else None
+    def __init__(self, processor: TextProcessor, recaser: Recaser, copy_names: bool) -> None:
+        self._processor, self._side, self._recaser = processor, processor.source, recaser
+        self._names = (
+            NameFinder(recaser, processor.source.vocabulary, processor.target.vocabulary) if copy_names else None
+        )
         self._read_word = lru_cache(CACHED_WORDS)(self._word_units)
 
     def read(self, marked: Marked, recase: bool, capitals: bool = False) -> tuple[list[Unit], list[int]]:
@@ -84,7 +86,7 @@ class WordReader:
             return True
         if (
             isinstance(last, str)
-            or not self._codec.bpe
+            or not self._processor.bpe
             or not {last.kind, unit.kind}.isdisjoint(("open", "close", "term"))
         ):
             return False
@@ -98,9 +100,9 @@ class WordReader:
 
     def _word_units(self, word: str, position: Position, first: int, recase: bool) -> tuple[Sequence[Unit], bool]:
         """Also whether they are all plain tokens. `first` is 1 for a first word, and 2 if a whole sentence follows."""
-        if UNKNOWN in self._side.encode_word(word):
+        if UNK in self._side.encode_word(word):
             plainer = unicodedata.normalize("NFKC", word.translate(_PLAINER))
-            if plainer.split() == [plainer] and UNKNOWN not in self._side.encode_word(MARKER.sub("", plainer) or word):
+            if plainer.split() == [plainer] and UNK not in self._side.encode_word(MARKER.sub("", plainer) or word):
                 word = plainer
         named, names = self._with_names(word, position)
         shown = self._recased(named, position, first) if recase else named
@@ -171,15 +173,15 @@ class WordReader:
         side, bare = self._side, detokenize([token])
         ids, glued = side.encode_token(token), (token[0] == JOINER, token[-1] == JOINER)
         symbol = len(bare) == 1 and (bare in _SYMBOLS + _BRACKETS or unicodedata.category(bare)[0] == "S")
-        if symbol and self._codec.translates_words and self._recaser.counts[bare].total < LEARNT_SYMBOL:
+        if symbol and self._processor.translates_words and self._recaser.counts[bare].total < LEARNT_SYMBOL:
             yield Placeholder("symbol", bare, bare, bare in _BRACKETS, glued)
-        elif UNKNOWN not in ids:
+        elif UNK not in ids:
             yield token
         elif not side.bpe or not any(letter in side.vocabulary.ids for letter in UNSPACED.findall(token)):
             yield Placeholder("name" if any(map(str.isalnum, bare)) else "symbol", bare, bare, glued=glued)
         else:  # the token may be a whole clause, of which only the new characters are copied
             subwords = zip(side.segment(token), ids, strict=True)
-            for unknown, run in groupby(subwords, lambda pair: pair[1] == UNKNOWN):
+            for unknown, run in groupby(subwords, lambda pair: pair[1] == UNK):
                 pieces = [piece for piece, _ in run]
                 text = detokenize(pieces)
                 yield Placeholder("name", text, text) if unknown else "".join(p.removesuffix(JOINER) for p in pieces)

@@ -12,11 +12,11 @@ from nmtkit.config.settings import AugmentationConfig
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.text.names import LEARNT, looks_like_a_name
 from nmtkit.text.pipeline import TextPipeline
-from nmtkit.text.processor import Codec, Side
+from nmtkit.text.processor import LanguageProcessor, TextProcessor
 from nmtkit.text.slots import target_ids
 from nmtkit.text.targets import TargetReader
 from nmtkit.text.tokenizer import JOINER
-from nmtkit.text.vocabulary import SLOTS, UNKNOWN
+from nmtkit.text.vocabulary import SLOTS, UNK
 from nmtkit.training.batches import Pair, TrainingBatches, exactly
 from nmtkit.training.lexicon import Lexicon
 from nmtkit.training.transforms import TRANSFORMS, Context, Example
@@ -36,10 +36,10 @@ NAME_BOOST = 4  # on the share of pairs, for those with a name
 
 class Augmenter:
     def __init__(self, data: PreparedData, config: AugmentationConfig) -> None:
-        self._data, self._codec = data, data.codec
-        self.pipeline = TextPipeline(data.codec, numbered=config.placeholders > 0)
+        self._data, self._processor = data, data.processor
+        self.pipeline = TextPipeline(data.processor, numbered=config.placeholders > 0)
         self._targets = TargetReader(self.pipeline)
-        self._probabilities = np.array([getattr(config, name) for name in TRANSFORMS]) * data.codec.translates_words
+        self._probabilities = np.array([getattr(config, name) for name in TRANSFORMS]) * data.processor.translates_words
         self._with_placeholders = lru_cache(CACHED_PAIRS)(lambda row: self._encoded(self._example(row)))
 
     def batches(self, batches: TrainingBatches, step: int, unit: str, seed: Sequence[int]) -> Iterator[list[Pair]]:
@@ -78,16 +78,19 @@ class Augmenter:
         return self._data.source[row], self._data.target[row]
 
     def _example(self, row: int) -> Example:
-        codec, (source, target) = self._codec, self._stored(row)
-        texts = codec.source.decode(codec.in_encoder_order(source)), codec.target.decode(codec.in_decoder_order(target))
+        processor, (source, target) = self._processor, self._stored(row)
+        texts = (
+            processor.source.decode(processor.in_encoder_order(source)),
+            processor.target.decode(processor.in_decoder_order(target)),
+        )
         if self._may_have_placeholders(source):
             return Example(*self._targets.read_pair(*texts))
-        return Example([*codec.source.tokens(texts[0])], [*codec.target.tokens(texts[1])])
+        return Example([*processor.source.tokens(texts[0])], [*processor.target.tokens(texts[1])])
 
     def _encoded(self, example: Example, first_slot: int = 0) -> Pair:
         source, slots, _ = self.pipeline.slots.source_ids(example.source, first_slot)
-        target = target_ids(example.target, slots, self._codec.target.encode_token)
-        return self._codec.in_encoder_order(source), self._codec.in_decoder_order(target)
+        target = target_ids(example.target, slots, self._processor.target.encode_token)
+        return self._processor.in_encoder_order(source), self._processor.in_decoder_order(target)
 
     def _may_have_placeholders(self, source: list[int]) -> bool:
         return not self._suspects.isdisjoint(source)
@@ -95,7 +98,7 @@ class Augmenter:
     @cached_property
     def _suspects(self) -> set[int]:
         """The source's subwords that may be part of a placeholder: all but common words and punctuation."""
-        counts, tokens = self.pipeline.counts, self._codec.source.vocabulary.ids if self.pipeline.numbered else {}
+        counts, tokens = self.pipeline.counts, self._processor.source.vocabulary.ids if self.pipeline.numbered else {}
         return {
             index
             for token, index in tokens.items()
@@ -105,40 +108,43 @@ class Augmenter:
 
     @cached_property
     def _lexicon(self) -> Lexicon:
-        codec, sample = self._codec, np.random.default_rng(0).permutation(min(len(self._data.source), 10**6))[:50_000]
+        processor, sample = (
+            self._processor,
+            np.random.default_rng(0).permutation(min(len(self._data.source), 10**6))[:50_000],
+        )
         sample = sample * max(1, len(self._data.source) // 10**6)
         cells = np.cumsum(self._data.source.take(sample).lengths * self._data.target.take(sample).lengths)
         pairs = map(self._stored, sample[: 1 + cells.searchsorted(LEXICON_CELLS)].tolist())
         return Lexicon(
             [
                 (
-                    codec.source.tokens(codec.source.decode(codec.in_encoder_order(source))),
-                    codec.target.tokens(codec.target.decode(codec.in_decoder_order(target))),
+                    processor.source.tokens(processor.source.decode(processor.in_encoder_order(source))),
+                    processor.target.tokens(processor.target.decode(processor.in_decoder_order(target))),
                 )
                 for source, target in pairs
             ]
         )
 
 
-def with_copy_lessons(pairs: Sequence[Pair], codec: Codec, share: float, seed: Sequence[int]) -> list[Pair]:
+def with_copy_lessons(pairs: Sequence[Pair], processor: TextProcessor, share: float, seed: Sequence[int]) -> list[Pair]:
     draws = np.random.default_rng(seed).random(len(pairs)).tolist()
     return [
-        _lesson(pair, codec, names_only=draw >= share) if draw < NAME_BOOST * share else pair
+        _lesson(pair, processor, names_only=draw >= share) if draw < NAME_BOOST * share else pair
         for pair, draw in zip(pairs, draws, strict=True)
     ]
 
 
-def _lesson(pair: Pair, codec: Codec, names_only: bool) -> Pair:
-    source = _words(codec.in_encoder_order(pair[0]), codec.source)
-    target = _words(codec.in_decoder_order(pair[1]), codec.target)
+def _lesson(pair: Pair, processor: TextProcessor, names_only: bool) -> Pair:
+    source = _words(processor.in_encoder_order(pair[0]), processor.source)
+    target = _words(processor.in_decoder_order(pair[1]), processor.target)
     shared = {word for word, _ in source} & {word for word, _ in target}
     hidden = set(filter(looks_like_a_name, shared))
     if not hidden and not names_only:
         hidden = {word for word in shared if len(word) >= MIN_LENGTH and word.isalnum()}
-    return codec.in_encoder_order(_hide(source, hidden)), codec.in_decoder_order(_hide(target, hidden))
+    return processor.in_encoder_order(_hide(source, hidden)), processor.in_decoder_order(_hide(target, hidden))
 
 
-def _words(ids: list[int], side: Side) -> Words:
+def _words(ids: list[int], side: LanguageProcessor) -> Words:
     words: Words = []
     for index in ids:
         token = side.vocabulary.tokens[index]
@@ -154,6 +160,6 @@ def _hide(words: Words, hidden: set[str]) -> list[int]:
     for word, spelling in words:
         if word not in hidden:
             ids += spelling
-        elif ids[-1:] != [UNKNOWN]:  # neighbours form one span, as they do in translating
-            ids.append(UNKNOWN)
+        elif ids[-1:] != [UNK]:  # neighbours form one span, as they do in translating
+            ids.append(UNK)
     return ids

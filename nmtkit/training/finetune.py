@@ -12,20 +12,22 @@ from nmtkit.errors import NmtkitError
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.model import CONFIG, PARENT, ModelFolder
 from nmtkit.storage.prepared import PreparedData
-from nmtkit.text.processor import Codec
-from nmtkit.text.vocabulary import END
+from nmtkit.text.processor import Task, TextProcessor
+from nmtkit.text.vocabulary import EOS
 
 
 class Parent:
-    def __init__(self, path: Path, codec: Codec) -> None:
-        """Refuse a parent whose token ids would not mean the same as those of `codec`."""
+    def __init__(self, path: Path, processor: TextProcessor) -> None:
+        """Refuse a parent whose token ids would not mean the same as those of `processor`."""
         self.folder = folder = ModelFolder.open(path)
         self.members = folder.reached_members()
-        self.codec, self.only_encoder = codec, gives_only_its_encoder(folder.codec, codec)
-        reading = [(each.settings.reverse_source, each.settings.source_features) for each in (folder.codec, codec)]
+        self.processor, self.only_encoder = processor, gives_only_its_encoder(folder.processor, processor)
+        reading = [
+            (each.settings.reverse_source, each.settings.source_features) for each in (folder.processor, processor)
+        ]
         other_order = "reverse_source settings" if reading[0] != reading[1] else None
         # A left-to-right model is a good start for a right-to-left one.
-        if difference := other_order if self.only_encoder else folder.codec.difference(codec, "reverse_target"):
+        if difference := other_order if self.only_encoder else folder.processor.difference(processor, "reverse_target"):
             raise NmtkitError(
                 f"the data was prepared with other {difference} than {folder.path} has. "
                 f"Prepare it again with `nmtkit preprocess --like {folder.path}`."
@@ -54,11 +56,11 @@ class Parent:
         if not self.only_encoder:
             return weights
         # The vocabularies differ. A token that both have keeps its embedding, and a new one gets one of like size.
-        old, table = self.folder.codec.source.vocabulary, weights["source_embeddings"]
+        old, table = self.folder.processor.source.vocabulary, weights["source_embeddings"]
         shared = [
-            (index, old.ids[token]) for token, index in self.codec.source.vocabulary.ids.items() if token in old.ids
+            (index, old.ids[token]) for token, index in self.processor.source.vocabulary.ids.items() if token in old.ids
         ]
-        rows, old_rows = map(list, zip((END, END), *shared, strict=True))
+        rows, old_rows = map(list, zip((EOS, EOS), *shared, strict=True))
         embeddings = own["source_embeddings"].cpu() * table.std() / own["source_embeddings"].std().cpu()
         embeddings[rows] = table[old_rows]
         return self._taken(weights) | {"source_embeddings": embeddings}
@@ -69,9 +71,9 @@ class Parent:
         }
 
 
-def gives_only_its_encoder(parent: Codec, data: Codec) -> bool:
+def gives_only_its_encoder(parent: TextProcessor, data: TextProcessor) -> bool:
     """As an autoencoder does to a model for any other task (Dai and Le 2015)."""
-    return parent.settings.task == "rebuild" != data.settings.task
+    return parent.settings.task == Task.REBUILD != data.settings.task
 
 
 def inherited_settings(init_from: str, data: Path, runs: Iterable[Path], keep_network: bool) -> dict[str, Any]:
@@ -80,7 +82,7 @@ def inherited_settings(init_from: str, data: Path, runs: Iterable[Path], keep_ne
     copies = (run / PARENT for run in unfinished if read_config(run / CONFIG).init_from == init_from)
     folder = ModelFolder.open(next(copies, Path(init_from)))
     settings = folder.config.flat()
-    if gives_only_its_encoder(folder.codec, PreparedData.load(data).codec):
+    if gives_only_its_encoder(folder.processor, PreparedData.load(data).processor):
         encoder = {key: value for key, value in settings.items() if key.startswith("model.encoder")}
         return encoder | {"model.encoder_width": folder.config.model.source_width}
     network = {key: value for key, value in settings.items() if key.startswith(("model.", "ensemble")) and keep_network}

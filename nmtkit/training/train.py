@@ -111,7 +111,7 @@ def _own_folder(out: Path, setup: Setup, force: bool) -> Iterator[tuple[ModelFol
             locks.enter_context(locked(path, in_use))
         if path == successor:
             log.info(f"{out} stays as it is until this run, in {successor}, has finished")
-        folder = ModelFolder(path, config, data.codec)
+        folder = ModelFolder(path, config, data.processor)
         yield folder, _parent_of(folder)
         shutil.rmtree(path / PARENT, ignore_errors=True)
     if path == successor:  # only now, since Windows cannot rename a folder whose lock is open
@@ -121,12 +121,12 @@ def _own_folder(out: Path, setup: Setup, force: bool) -> Iterator[tuple[ModelFol
 def _create_run(path: Path, setup: Setup, force: bool) -> Config:
     """Choose the settings that are `auto`, and write a folder with all that the run needs to resume."""
     config, data = setup.config, setup.data
-    parent = Parent(Path(config.init_from), data.codec) if config.init_from else None
-    choices = choose_settings(config, data.target, data.codec.sizes[1], setup.hardware, setup.ranks.count)
+    parent = Parent(Path(config.init_from), data.processor) if config.init_from else None
+    choices = choose_settings(config, data.target, data.processor.sizes[1], setup.hardware, setup.ranks.count)
     config = config.with_choices(choices | {"training.dropout_start_epochs": parent.epochs if parent else 0})
     _check_feasible(path, replace(setup, config=config), new=True, parent=parent)
     with MODEL.create(path, force) as draft:
-        data.codec.save(draft)
+        data.processor.save(draft)
         write_atomically(draft / CONFIG, config.to_yaml().encode())
         write_lines(draft / DATA_FINGERPRINT, [data.fingerprint])
         if parent:
@@ -138,7 +138,7 @@ def _parent_of(run: ModelFolder) -> Parent | None:
     """The parent, if a member has yet to start from it. A run of format 2 has no copy, and reads the original."""
     if not run.config.init_from or all(map(run.record, run.members)):
         return None
-    return Parent(run.path / PARENT if (run.path / PARENT).exists() else Path(run.config.init_from), run.codec)
+    return Parent(run.path / PARENT if (run.path / PARENT).exists() else Path(run.config.init_from), run.processor)
 
 
 def _holds_run(path: Path, config: Config, data: PreparedData) -> bool:
@@ -151,9 +151,9 @@ def _holds_run(path: Path, config: Config, data: PreparedData) -> bool:
 
 def _check_feasible(out: Path, setup: Setup, new: bool, parent: Parent | None = None) -> None:
     """Find now whatever would end the run later."""
-    config, codec = setup.config, setup.data.codec
+    config, processor = setup.config, setup.data.processor
     with torch.device("meta"):
-        network = Seq2Seq.for_codec(config.model, codec)
+        network = Seq2Seq.for_processor(config.model, processor)
     needs = needs_of(network, config, setup.hardware, setup.workers.count)
     check_memory(needs, setup.hardware, setup.workers.count)
     if parent:

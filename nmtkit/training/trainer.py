@@ -69,7 +69,7 @@ class Trainee:
         training, self._seed = config.training, [config.seed, member]
         with _seeding, torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(np.random.SeedSequence(self._seed).generate_state(1)[0]))
-            network = Seq2Seq.for_codec(config.model, data.codec)
+            network = Seq2Seq.for_processor(config.model, data.processor)
             network.initialize()
         size = training.softmax_sample
         sampler = VocabularySampler(data.target_counts, size) if size else None
@@ -87,8 +87,8 @@ class Trainee:
             self.learner.align()
         self._stream = self._stream or augmenter.batches(self.batches, number, training.batch_unit, self._seed)
         pairs = next(self._stream)
-        if training.copy_lessons and data.codec.takes_copy_lessons and not augmenter.pipeline.numbered:
-            pairs = with_copy_lessons(pairs, data.codec, training.copy_lessons, [*self._seed, number, 0, 1])
+        if training.copy_lessons and data.processor.takes_copy_augmentation and not augmenter.pipeline.numbered:
+            pairs = with_copy_lessons(pairs, data.processor, training.copy_lessons, [*self._seed, number, 0, 1])
         return self.learner.step(pairs, rates, [*self._seed, number]), sum(len(target) + 1 for _, target in pairs)
 
 
@@ -145,7 +145,7 @@ class MemberTraining:
         self.config, budget, data = run.folder.config.training, run.folder.config.budget, run.setup.data
         self.trainee = Trainee(run.setup, member)
         self.learner, self.epoch_steps = self.trainee.learner, self.trainee.batches.per_epoch
-        self.validator = Validator(data.codec, data.validation)
+        self.validator = Validator(data.processor, data.validation)
         self.record = self._resume()
         self.pace = Pace(
             self.record,

@@ -164,14 +164,14 @@ def _completed(example: Example, context: Context) -> Example:
     """With the final marks that the pipeline gives to text that has none."""
     if "" in context.pipeline.endings:
         return example
-    marks = ending_tokens(context.pipeline.endings[0], context.pipeline.codec)
+    marks = ending_tokens(context.pipeline.endings[0], context.pipeline.processor)
     return Example(*([*side, mark] for side, mark in zip(example, marks, strict=True)))
 
 
 def _recased(example: Example, recase: Callable[[str], str], context: Context) -> Example:
     """With each side's first word recased, if its vocabulary has it whole in that form."""
-    codec, sides = context.pipeline.codec, []
-    for (first, *rest), side in zip(example, (codec.source, codec.target), strict=True):
+    processor, sides = context.pipeline.processor, []
+    for (first, *rest), side in zip(example, (processor.source, processor.target), strict=True):
         known = isinstance(first, str) and recase(first) in side.vocabulary.ids
         sides.append([recase(first) if known and isinstance(first, str) else first, *rest])
     return Example(*sides)

@@ -7,18 +7,18 @@ from nmtkit.inference.engine import Source, check_length
 from nmtkit.inference.scorer import score_pairs
 from nmtkit.inference.translator import Translator
 from nmtkit.metrics import Measure
-from nmtkit.text.processor import Codec
+from nmtkit.text.processor import TextProcessor
 
 CAUTION = 6  # a poor model rambles to the length limit, and can take several times as long as expected
 
 
 class Validator:
-    def __init__(self, codec: Codec, pairs: Sequence[tuple[Source, str]]) -> None:
-        self.settings = codec.settings
+    def __init__(self, processor: TextProcessor, pairs: Sequence[tuple[Source, str]]) -> None:
+        self.settings = processor.settings
         self.pairs = pairs
-        self.lengths = [len(codec.target.encode(target)) + 1 for _, target in pairs]
+        self.lengths = [len(processor.target.encode(target)) + 1 for _, target in pairs]
         for (source, target), length in zip(pairs, self.lengths, strict=True):  # now, and not when the run is over
-            check_length(target, max(length, len(codec.source.encode(source)) if isinstance(source, str) else 0))
+            check_length(target, max(length, len(processor.source.encode(source)) if isinstance(source, str) else 0))
 
     def measure(
         self, translator: Translator, allowed_seconds: float, expected_seconds: float
