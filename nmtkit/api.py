@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from nmtkit.inference.translator import Translator
     from nmtkit.metrics import Result
     from nmtkit.preprocessing.preprocess import Report
-    from nmtkit.storage.model import Record
+    from nmtkit.storage.model import TrainingRecord
     from nmtkit.training.trainer import Status
 
 
@@ -108,7 +108,7 @@ def train(
     on_step: Callable[["Status"], None] = lambda _: None,
     stop: Event | None = None,
     started: float | None = None,
-) -> "list[Record]":
+) -> "list[TrainingRecord]":
     """`nmtkit train`, giving each member's record. `settings` are those of `--set`. Setting `stop` from another thread
     saves the state and raises KeyboardInterrupt; the same call resumes. `seconds` run from now, or from `started`
     on `time.monotonic`. Under torchrun, only rank 0 gets the records."""
@@ -207,13 +207,13 @@ def rescore(
     from nmtkit.formats.folders import as_bytes, check_apart, check_new, writing
     from nmtkit.formats.lines import TextFile
     from nmtkit.inference.translator import Translator
-    from nmtkit.nbest.rescore import Scorer, open_sources, rescore_list
+    from nmtkit.nbest.rescore import Rescorer, open_sources, rescore_list
 
     check_value("translator", translator, Translator)
     check_apart(Path(out), [nbest, source])
     check_new(Path(out), force)
     sources = open_sources(source, encoding, translator.processor)
-    scorer = Scorer(translator.score, translator.processor, sources, swap=swap, as_is=as_is, checks=checks)
+    scorer = Rescorer(translator.score, translator.processor, sources, swap=swap, as_is=as_is, checks=checks)
     with writing(Path(out)) as file:
         for rows in rescore_list(TextFile(nbest, encoding), sources, scorer, name):
             file.write(as_bytes(rows))

@@ -13,7 +13,7 @@ from sacrebleu.metrics import BLEU
 
 from nmtkit.formats.lines import TextFile
 from nmtkit.nbest.bleu import bleu, bleu_counts
-from nmtkit.nbest.feature_table import Sentence, chosen_counts
+from nmtkit.nbest.feature_table import Candidates, chosen_counts
 from nmtkit.nbest.mert import LineSearch
 from nmtkit.nbest.references import References
 from nmtkit.nbest.rerank import oracle_hypotheses
@@ -58,7 +58,7 @@ def test_the_line_search_equals_brute_force(seed):
     for rows in chance.integers(1, 15, 6):
         counts = bleu_counts([chance.choice(list("ab"), 8).tolist() for _ in range(rows)], [list("abbababa")])
         # Whole numbers make for parallel lines, and for several that cross at one point.
-        sentences.append(Sentence(np.arange(2), chance.integers(-4, 5, (rows, 2)).astype(np.float32), counts))
+        sentences.append(Candidates(np.arange(2), chance.integers(-4, 5, (rows, 2)).astype(np.float32), counts))
     weights, direction = np.eye(2)
     search = LineSearch(sentences, weights, pull=0)
     for place, counts in zip(*search.steps(weights, direction), strict=True):

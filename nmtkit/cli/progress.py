@@ -12,7 +12,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from nmtkit.cli.streams import log
 from nmtkit.errors import needing
-from nmtkit.storage.model import Record
+from nmtkit.storage.model import TrainingRecord
 
 FIRST_LINE_SECONDS, LINE_SECONDS = 5, 30
 
@@ -42,7 +42,7 @@ def showing_progress() -> Iterator[Callable[[str, float], None]]:
 
 
 @contextmanager
-def logging_curves(folder: Path | None) -> Iterator[Callable[[int, Record], None]]:
+def logging_curves(folder: Path | None) -> Iterator[Callable[[int, TrainingRecord], None]]:
     """Give a function that writes what is new in a member's record."""
     if folder is None:
         yield lambda *_: None
@@ -51,7 +51,7 @@ def logging_curves(folder: Path | None) -> Iterator[Callable[[int, Record], None
         from tensorboardX import SummaryWriter
     written: dict[int, tuple[int, int]] = {}
 
-    def write(member: int, record: Record) -> None:
+    def write(member: int, record: TrainingRecord) -> None:
         losses, validations = written.get(member, (0, 0))
         for step, loss in record.losses[losses:]:
             writer.add_scalar(f"member-{member}/training_loss", loss, step)

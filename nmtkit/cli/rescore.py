@@ -41,15 +41,15 @@ def rescore(
     from nmtkit.formats.lines import TextFile
     from nmtkit.formats.markup import REFERENCE
     from nmtkit.formats.segments import Segments
-    from nmtkit.nbest.rescore import Scorer, open_sources, rescore_list, score_pairs
+    from nmtkit.nbest.rescore import Rescorer, open_sources, rescore_list, rescore_pairs
 
     if nbest and target:
         raise click.UsageError("Give an n-best list or --target, not both.")
     translator = nmtkit.load(*models, device=device, threads=threads, precision=precision)
     sources = open_sources(source, encoding, translator.processor)
-    scorer = Scorer(translator.score, translator.processor, sources, swap=swap, as_is=as_is, checks=checks)
+    scorer = Rescorer(translator.score, translator.processor, sources, swap=swap, as_is=as_is, checks=checks)
     if target:
-        blocks = score_pairs(sources, Segments(TextFile(target, encoding), REFERENCE), scorer)
+        blocks = rescore_pairs(sources, Segments(TextFile(target, encoding), REFERENCE), scorer)
     else:
         blocks = rescore_list(TextFile(nbest or "-", encoding), sources, scorer, name)
     rows = 0

@@ -26,13 +26,13 @@ def tune(
     """
     from nmtkit.formats.lines import TextFile
     from nmtkit.nbest import tune as library
-    from nmtkit.nbest.feature_table import Problem
+    from nmtkit.nbest.feature_table import FeatureTable
     from nmtkit.nbest.references import References
     from nmtkit.nbest.weights import format_weights
 
-    problem = Problem.read(TextFile(nbest, encoding), References(references, encoding, checks))
-    tuned = library.tune(problem, method, folds, seed)
+    table = FeatureTable.read(TextFile(nbest, encoding), References(references, encoding, checks))
+    tuned = library.tune(table, method, folds, seed)
     print_lines(format_weights(tuned.weights))
     unseen = "" if tuned.cross_validated is None else f", {tuned.cross_validated:.2f} cross-validated"
-    log.info(f"BLEU on {len(problem.sentences)} sentences: {tuned.before:.2f} before, {tuned.after:.2f} after{unseen}")
+    log.info(f"BLEU on {len(table.sentences)} sentences: {tuned.before:.2f} before, {tuned.after:.2f} after{unseen}")
     log.info("printed the weights; next: nmtkit rerank --weights FILE")

@@ -15,7 +15,7 @@ from nmtkit.decoding.predictor import Predictor, padded
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.arrays import Frames
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.storage.sequences import cut_batches
+from nmtkit.storage.sequences import batch_by_size
 from nmtkit.text.pipeline import MAX_TOKENS, Sentence, TextPipeline
 from nmtkit.text.placeholder_finder import PlaceholderFinder
 from nmtkit.text.targets import TargetReader
@@ -68,7 +68,7 @@ class Engine:
         costs = np.maximum(np.array(lengths, np.int64), SHORT_SENTENCE)
         fair_share = math.ceil(costs.sum() / self.workers.count)  # so that a small input still uses every worker
         limit = min((size or self.rows_at_once) * SHORT_SENTENCE, max(fair_share, MIN_SHARE * SHORT_SENTENCE))
-        batches = cut_batches(np.argsort(lengths, kind="stable"), costs, limit)[::-1]
+        batches = batch_by_size(np.argsort(lengths, kind="stable"), costs, limit)[::-1]
         results = self.workers.map(work, ([items[row] for row in batch] for batch in batches))
         by_row = dict(zip(chain.from_iterable(batches), chain.from_iterable(results), strict=True))
         return [by_row[row] for row in range(len(items))]

@@ -35,8 +35,8 @@ def bleu_counts(hypotheses: Sequence[Sequence[str]], references: Sequence[Sequen
     numbers = {word: number for number, word in enumerate(dict.fromkeys(chain(*references)), 1)}
     ended = chain.from_iterable((*hypothesis, "") for hypothesis in hypotheses)
     words = np.fromiter(chain(map(numbers.get, ended, repeat(0)), [0] * ORDER), np.int64)
-    owners = np.repeat(np.arange(len(hypotheses)), lengths + 1)
-    starts: NDArray[np.int64] = np.arange(len(owners))  # of the matches so far
+    hypothesis_index = np.repeat(np.arange(len(hypotheses)), lengths + 1)
+    starts: NDArray[np.int64] = np.arange(len(hypothesis_index))  # of the matches so far
     grams = np.zeros_like(starts)
     known: dict[tuple[str, ...], int] = {(): 0}
     for order in range(ORDER):
@@ -49,6 +49,6 @@ def bleu_counts(hypotheses: Sequence[Sequence[str]], references: Sequence[Sequen
         known = {gram: number for number, gram in enumerate(allowed, 1)}
         grams = following[grams, words[starts + order]]
         starts, grams = starts[grams > 0], grams[grams > 0]
-        found = np.bincount(owners[starts] * len(known) + grams - 1, minlength=len(hypotheses) * len(known))
+        found = np.bincount(hypothesis_index[starts] * len(known) + grams - 1, minlength=len(hypotheses) * len(known))
         counts[:, order] = np.minimum(found.reshape(len(hypotheses), -1), list(allowed.values())).sum(axis=1)
     return counts

@@ -20,7 +20,7 @@ from nmtkit.text.vocabulary import UNK
 
 log = logging.getLogger(__name__)
 
-MAX_UNCOVERED_SHARE, MAX_UNCOVERED_LINES = 0.1, 2  # a decoder may give up on a few sentences, the last ones too
+MAX_UNCOVERED_FRACTION, MAX_UNCOVERED_LINES = 0.1, 2  # a decoder may give up on a few sentences, the last ones too
 MIN_SENTENCES, MAX_SENTENCES = 10, 500  # that a statistic is taken from
 MIN_WORDS = 10
 OVERRIDE = "If all is as it should be, add --no-checks."
@@ -40,7 +40,7 @@ def check_coverage(covered: int, nbest: TextFile, file: object, lines: Sequence[
     """`covered` is the list's greatest id plus one."""
     uncovered = sum(bool(line.strip()) for line in lines[covered:])
     fact = f"{file}, line {covered + 1}: {nbest} has no rows for this line or the rest of the {len(lines)}."
-    if uncovered > max(MAX_UNCOVERED_LINES, MAX_UNCOVERED_SHARE * len(lines)):
+    if uncovered > max(MAX_UNCOVERED_LINES, MAX_UNCOVERED_FRACTION * len(lines)):
         raise NmtkitError(f"{fact} Give the file that belongs with the list, or cut it with `head -n {covered}`.")
     if uncovered:
         log.warning(f"Warning: {fact}")

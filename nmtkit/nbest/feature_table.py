@@ -19,7 +19,7 @@ from nmtkit.nbest.weights import LENGTH, TOTAL, all_features
 Vector = NDArray[np.float64]
 
 
-class Sentence(NamedTuple):
+class Candidates(NamedTuple):
     columns: NDArray[np.intp]  # [F]: which features vary among its rows. Sparse ones make this differ by sentence.
     values: NDArray[np.float32]  # [rows, F], less those of its first row
     counts: NDArray[np.float32]  # [rows, bleu.WIDTH]
@@ -28,26 +28,28 @@ class Sentence(NamedTuple):
         return (self.values @ weights[self.columns].astype(np.float32)).astype(np.float64)
 
 
-def chosen_counts(sentences: Iterable[Sentence], weights: Vector) -> BleuCounts:
+def chosen_counts(sentences: Iterable[Candidates], weights: Vector) -> BleuCounts:
     """The summed counts of the rows that the weights choose."""
     return np.array([each.counts[each.scores(weights).argmax()] for each in sentences], np.float64).sum(axis=0)
 
 
 @dataclass(frozen=True)
-class Problem:
+class FeatureTable:
     """Features are scaled to vary alike within a sentence, so that one step size suits them all."""
 
-    sentences: list[Sentence]
+    sentences: list[Candidates]
     layout: dict[str, range]  # each feature's columns
     scales: Vector
     skipped: BleuCounts  # of the sentences that have no rows
 
     @classmethod
-    def read(cls, nbest: TextFile, references: References) -> "Problem":
+    def read(cls, nbest: TextFile, references: References) -> "FeatureTable":
         layout: dict[str, range] = {}
-        runs: dict[int, list[Sentence]] = defaultdict(list)
+        runs: dict[int, list[Candidates]] = defaultdict(list)
         for rows, hypotheses, counts in references.counted(nbest):
-            runs[rows[0].sentence].append(Sentence(*_table(rows, hypotheses, layout, nbest), counts.astype(np.float32)))
+            runs[rows[0].sentence].append(
+                Candidates(*_table(rows, hypotheses, layout, nbest), counts.astype(np.float32))
+            )
         skipped = references.of_blanks(set(runs))
         sentences = [_joined(runs.pop(sentence)) for sentence in sorted(runs)]
         variances, occurrences = np.zeros((2, _width(layout)))
@@ -102,11 +104,11 @@ def _table(
     return columns, table
 
 
-def _joined(runs: Sequence[Sentence]) -> Sentence:
+def _joined(runs: Sequence[Candidates]) -> Candidates:
     columns = np.unique(np.concatenate([run.columns for run in runs]))
     tables = [np.zeros((len(run.values), len(columns)), np.float32) for run in runs]
     for run, table in zip(runs, tables, strict=True):
         table[:, np.searchsorted(columns, run.columns)] = run.values
     values = np.concatenate(tables) - tables[0][0]
     varying = values.any(axis=0)
-    return Sentence(columns[varying], values[:, varying], np.concatenate([run.counts for run in runs]))
+    return Candidates(columns[varying], values[:, varying], np.concatenate([run.counts for run in runs]))

@@ -6,21 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nmtkit.nbest.bleu import BleuCounts, bleu
-from nmtkit.nbest.feature_table import Sentence, Vector
+from nmtkit.nbest.feature_table import Candidates, Vector
 
 RESTARTS, MAX_ROUNDS = 3, 5
 MAX_RESTART_ROWS = 100_000  # a larger list has a smoother BLEU, and gets no restarts
 MIN_GAIN = 0.02
 PULL = 100  # BLEU points, divided by the number of sentences, that weights at right angles to the start must gain
-DENSE_SHARE = 0.1  # of sentences in which a feature must vary to be tuned
+DENSE_FRACTION = 0.1  # of sentences in which a feature must vary to be tuned
 SMOOTHING = 0.01
 
 
-def mert(sentences: Sequence[Sentence], start: Vector, random: np.random.Generator) -> Vector:
+def mert(sentences: Sequence[Candidates], start: Vector, random: np.random.Generator) -> Vector:
     """Search along each feature in turn, from the start and from random places near it."""
     search = LineSearch(sentences, start, PULL / len(sentences))
     varying = np.bincount(np.concatenate([sentence.columns for sentence in sentences]), minlength=len(start))
-    dense = varying > DENSE_SHARE * len(sentences)
+    dense = varying > DENSE_FRACTION * len(sentences)
     found = []
     for restart in range(1 + RESTARTS * (len(search.counts) <= MAX_RESTART_ROWS)):
         weights, merit = start + (restart > 0) * dense * random.normal(0, 0.3, len(start)), -np.inf
@@ -35,11 +35,11 @@ def mert(sentences: Sequence[Sentence], start: Vector, random: np.random.Generat
 
 
 class LineSearch:
-    def __init__(self, sentences: Sequence[Sentence], centre: Vector, pull: float) -> None:
+    def __init__(self, sentences: Sequence[Candidates], centre: Vector, pull: float) -> None:
         """Weights are judged by BLEU - `pull` * (1 - the cosine of their angle to `centre`)."""
         self.sentences, self.centre, self.pull = sentences, centre / np.linalg.norm(centre), pull
         self.counts = np.concatenate([sentence.counts for sentence in sentences])
-        self.owners = np.repeat(np.arange(len(sentences)), [len(sentence.counts) for sentence in sentences])
+        self.sentence_index = np.repeat(np.arange(len(sentences)), [len(sentence.counts) for sentence in sentences])
 
     def best(self, weights: Vector, direction: Vector) -> tuple[float, Vector]:
         """The best merit on the line `weights` + x * `direction`, and the weights there, of length 1."""
@@ -54,7 +54,7 @@ class LineSearch:
     def steps(self, weights: Vector, direction: Vector) -> tuple[Vector, BleuCounts]:
         """An x within each step, and the corpus' counts there."""
         offsets, slopes = (np.concatenate([each.scores(w) for each in self.sentences]) for w in (weights, direction))
-        rows, takeovers = _upper_envelopes(self.owners, offsets, slopes)
+        rows, takeovers = _upper_envelopes(self.sentence_index, offsets, slopes)
         later = np.flatnonzero(takeovers > -np.inf)
         later = later[np.argsort(takeovers[later])]
         first = self.counts[rows[takeovers == -np.inf]].sum(axis=0, dtype=np.float64)
@@ -67,12 +67,16 @@ class LineSearch:
         return np.clip(0, lows + margins, highs - margins), counts[wide]
 
 
-def _upper_envelopes(owners: NDArray[np.intp], offsets: Vector, slopes: Vector) -> tuple[NDArray[np.intp], Vector]:
+def _upper_envelopes(
+    sentence_index: NDArray[np.intp], offsets: Vector, slopes: Vector
+) -> tuple[NDArray[np.intp], Vector]:
     """The rows that are their sentence's best for some x, from left to right, and the x at which each takes over."""
-    rows = np.lexsort((-offsets, slopes, owners))
-    rows = rows[np.r_[True, (np.diff(slopes[rows]) != 0) | (np.diff(owners[rows]) != 0)]]  # the best of parallel lines
+    rows = np.lexsort((-offsets, slopes, sentence_index))
+    rows = rows[
+        np.r_[True, (np.diff(slopes[rows]) != 0) | (np.diff(sentence_index[rows]) != 0)]
+    ]  # the best of parallel lines
     while True:
-        neighbours = np.diff(owners[rows]) == 0
+        neighbours = np.diff(sentence_index[rows]) == 0
         crossings = -np.diff(offsets[rows]) / np.where(neighbours, np.diff(slopes[rows]), 1)
         takeovers = np.r_[-np.inf, np.where(neighbours, crossings, -np.inf)]
         ever_best = takeovers < np.r_[np.where(neighbours, crossings, np.inf), np.inf]

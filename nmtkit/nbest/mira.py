@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nmtkit.nbest.bleu import ORDER, bleu
-from nmtkit.nbest.feature_table import Sentence, Vector
+from nmtkit.nbest.feature_table import Candidates, Vector
 
 MAX_STEP = 0.03
 UPDATES, MIN_PASSES, MAX_PASSES = 9000, 3, 60
@@ -14,7 +14,7 @@ PULL = 0.05  # the share of their way back to the start that the weights go in e
 SMOOTHING = 0.1
 
 
-def mira(sentences: Sequence[Sentence], start: Vector, random: np.random.Generator) -> Vector:
+def mira(sentences: Sequence[Candidates], start: Vector, random: np.random.Generator) -> Vector:
     """Move from each sentence's fear (a high score and poor BLEU) to its hope (a high score and good BLEU)."""
     weights, summed = start.copy(), np.zeros_like(start)
     # A row is judged by what it does to the BLEU of the corpus, as the weights translate it so far.

@@ -28,7 +28,7 @@ Sources = Segments | RowNumbers
 Item = TypeVar("Item")
 
 
-class Scorer:
+class Rescorer:
     """A model's scores for sources and hypotheses, shown to it in its own style, as the first block reveals theirs."""
 
     def __init__(
@@ -78,7 +78,7 @@ def _score_rows(score: Score, arrays: ArrayFile, rows: Sequence[str], hypotheses
     return scores
 
 
-def rescore_list(nbest: TextFile, source: Sources, score: Scorer, name: str | None) -> Iterator[list[str]]:
+def rescore_list(nbest: TextFile, source: Sources, score: Rescorer, name: str | None) -> Iterator[list[str]]:
     """Every row, in order, with one more feature. With no `name`, it takes the first of NMT0, NMT1... that is free."""
     sentences = [line for (line,) in aligned_lines(source)]
     covered = 0
@@ -100,7 +100,7 @@ def rescore_list(nbest: TextFile, source: Sources, score: Scorer, name: str | No
         yield [row.with_feature(name, value) for row, value in zip(rows, scores, strict=True)]
 
 
-def score_pairs(source: Sources, target: Segments, score: Score) -> Iterator[list[str]]:
+def rescore_pairs(source: Sources, target: Segments, score: Score) -> Iterator[list[str]]:
     for pairs in _blocks(aligned_lines(source, target)):
         yield [format_score(value) for value in score(*zip(*pairs, strict=True))]
 

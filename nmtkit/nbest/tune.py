@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nmtkit.nbest.bleu import bleu
-from nmtkit.nbest.feature_table import Problem, Sentence, Vector, chosen_counts
+from nmtkit.nbest.feature_table import Candidates, FeatureTable, Vector, chosen_counts
 from nmtkit.nbest.format import Features
 from nmtkit.nbest.mert import mert
 from nmtkit.nbest.mira import mira
@@ -19,25 +19,25 @@ METHODS = {"mira": mira, "mert": mert}
 
 
 @dataclass(frozen=True)
-class Tuned:
+class TuningResult:
     weights: Features
     before: float  # BLEU
     after: float
     cross_validated: float | None
 
 
-def tune(problem: Problem, method: str, folds: int, seed: int) -> Tuned:
-    baseline = problem.only(TOTAL)
+def tune(table: FeatureTable, method: str, folds: int, seed: int) -> TuningResult:
+    baseline = table.only(TOTAL)
 
-    def fit(sentences: Sequence[Sentence]) -> Vector:
+    def fit(sentences: Sequence[Candidates]) -> Vector:
         found = METHODS[method](sentences, baseline, np.random.default_rng(seed))
         return max(found, baseline, key=lambda weights: float(bleu(chosen_counts(sentences, weights))))
 
-    def bleu_of(*parts: tuple[Sequence[Sentence], Vector]) -> float:
-        return float(bleu(problem.skipped + sum(chosen_counts(*part) for part in parts)))
+    def bleu_of(*parts: tuple[Sequence[Candidates], Vector]) -> float:
+        return float(bleu(table.skipped + sum(chosen_counts(*part) for part in parts)))
 
     # Stretches of text, not a random sample: neighbouring sentences share a topic, which new text will not.
-    everything, folds = problem.sentences, min(folds, len(problem.sentences))
+    everything, folds = table.sentences, min(folds, len(table.sentences))
     cuts = [(len(everything) * fold // folds, len(everything) * (fold + 1) // folds) for fold in range(folds)]
     held_out = [(everything[a:b], fit(everything[:a] + everything[b:])) for a, b in cuts] if folds > 1 else []
     before, cross_validated = bleu_of((everything, baseline)), bleu_of(*held_out) if held_out else None
@@ -48,4 +48,4 @@ def tune(problem: Problem, method: str, folds: int, seed: int) -> Tuned:
             "Tune on more sentences, or add --folds 0 to get the tuned weights."
         )
     weights = baseline if harmful else fit(everything)
-    return Tuned(problem.named(weights), before, bleu_of((everything, weights)), cross_validated)
+    return TuningResult(table.named(weights), before, bleu_of((everything, weights)), cross_validated)

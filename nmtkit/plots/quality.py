@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from nmtkit.metrics import Measure, Text
 from nmtkit.plots.canvas import drawing, label
-from nmtkit.storage.model import Record
+from nmtkit.storage.model import TrainingRecord
 from nmtkit.text.scripts import UNSPACED
 
 LENGTH_GROUPS = 8
@@ -23,7 +23,7 @@ class LengthGroup(NamedTuple):
     scores: list[float]  # of each system
 
 
-def plot_curves(records: Mapping[str, Record], out: Path) -> None:
+def plot_curves(records: Mapping[str, TrainingRecord], out: Path) -> None:
     with drawing(out, (10, 3.8), records) as figure:
         losses, bleus = figure.subplots(1, 2)
         handles = []

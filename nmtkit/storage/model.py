@@ -42,7 +42,7 @@ class Validation(BaseModel):
         return f" (on the {self.lines} of {self.total_lines} lines that there was time for)" if partial else ""
 
 
-class Record(BaseModel):
+class TrainingRecord(BaseModel):
     steps: int = 0
     target_tokens: int = 0
     seconds: float = 0  # of wall clock, over every run that worked on the member
@@ -86,18 +86,18 @@ class ModelFolder:
     def state_path(self, member: int) -> Path:
         return self.path / STATE / f"member-{member}.safetensors"
 
-    def finished_record(self, member: int) -> Record | None:
+    def finished_record(self, member: int) -> TrainingRecord | None:
         if not self.record_path(member).exists():
             return None
         with reading(self.record_path(member)) as path:
-            return Record.model_validate_json(path.read_bytes())
+            return TrainingRecord.model_validate_json(path.read_bytes())
 
-    def record(self, member: int) -> Record | None:
+    def record(self, member: int) -> TrainingRecord | None:
         """Of a member that has finished, or has saved its state."""
         if not self.state_path(member).exists():
             return self.finished_record(member)
         with reading(self.state_path(member), SafetensorError) as path, safe_open(path, "np") as file:
-            return Record.model_validate_json(file.metadata()["record"])
+            return TrainingRecord.model_validate_json(file.metadata()["record"])
 
     def reached_members(self) -> list[int]:
         """Every member, or, while training is unfinished, those that it has reached."""

@@ -104,7 +104,7 @@ def _offsets(lengths: Integers) -> Integers:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
-def cut_batches(order: Integers, costs: Integers, limit: int) -> list[Integers]:
+def batch_by_size(order: Integers, costs: Integers, limit: int) -> list[Integers]:
     """Cut rows in order of rising cost into batches, each of which fits `limit` when padded to its costliest row."""
     sorted_costs = costs[order]
     batches, start = [], 0

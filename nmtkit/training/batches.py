@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from nmtkit.storage.sequences import Integers, cut_batches
+from nmtkit.storage.sequences import Integers, batch_by_size
 
 SHARD_PAIRS = 1_000_000
 
@@ -41,7 +41,7 @@ class TrainingBatches:
     def _batches(self, epoch: int, shard: int) -> list[Integers]:
         random = np.random.default_rng([*self._seed, epoch, shard])
         source, target, costs = (each[self._shards[shard]] for each in (*self._lengths, self._costs))
-        batches = cut_batches(_by_length(source, target, costs, random), costs, self._size)
+        batches = batch_by_size(_by_length(source, target, costs, random), costs, self._size)
         return [shard + len(self._shards) * batches[index] for index in random.permutation(len(batches))]
 
 
@@ -50,7 +50,7 @@ def exactly(count: int, source: Integers, target: Integers, unit: str, random: n
     costs = _costs(source, target, unit)
     limits = range(1, int(costs.max()) * len(costs) + 1)
     limit = limits[bisect_left(limits, True, key=lambda limit: _count_batches(costs, limit) <= count)]
-    batches = cut_batches(_by_length(source, target, costs, random), costs, limit)
+    batches = batch_by_size(_by_length(source, target, costs, random), costs, limit)
     while len(batches) < count:
         batches += np.array_split(batches.pop(int(np.argmax([len(batch) for batch in batches]))), 2)
     return [batches[index] for index in random.permutation(count)]
@@ -68,7 +68,7 @@ def _by_length(source: Integers, target: Integers, costs: Integers, random: np.r
 
 
 def _count_batches(costs: Integers, limit: int) -> int:
-    """`len(cut_batches(...))`, from how many rows have each cost."""
+    """`len(batch_by_size(...))`, from how many rows have each cost."""
     batches = waiting = 0  # the rows of an unfinished batch
     for cost, rows in enumerate(np.bincount(costs).tolist()):
         if rows:

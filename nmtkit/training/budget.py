@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import dataclass
 
-from nmtkit.storage.model import Record
+from nmtkit.storage.model import TrainingRecord
 
 SEARCH_COST = 2.5  # of validating a token, against training on one
 INTERIM_SHARE = 0.02  # of the budget goes to validations before the last
@@ -15,7 +15,7 @@ GRACE = 0.06  # by which that may overrun the budget before it is cut short
 
 @dataclass(frozen=True)
 class Pace:
-    record: Record
+    record: TrainingRecord
     clock_zero: float  # on `time.monotonic`
     time_limit: float  # infinite if there is none, as is the next
     step_limit: float

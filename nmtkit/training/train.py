@@ -28,7 +28,7 @@ from nmtkit.formats.folders import (
     write_lines,
 )
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.storage.model import CONFIG, DATA_FINGERPRINT, MODEL, PARENT, ModelFolder, Record
+from nmtkit.storage.model import CONFIG, DATA_FINGERPRINT, MODEL, PARENT, ModelFolder, TrainingRecord
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.training.auto_config import check_memory, choose_settings, default_budget, needs_of
 from nmtkit.training.distributed import Ranks
@@ -50,7 +50,7 @@ def train(
     started: float,
     on_step: Callable[[Status], None],
     stop: Event,
-) -> list[Record]:
+) -> list[TrainingRecord]:
     """Train or resume. A time budget runs from `started`, on `time.monotonic`. Setting `stop` saves and interrupts."""
     check_apart(out, [data_path, *([config.init_from] if config.init_from else [])])
     data = PreparedData.load(data_path)
@@ -72,8 +72,8 @@ def train(
         return records
 
 
-def _train_members(run: Run, started: float) -> list[Record]:
-    config, records = run.folder.config, list[Record]()
+def _train_members(run: Run, started: float) -> list[TrainingRecord]:
+    config, records = run.folder.config, list[TrainingRecord]()
     for member in run.folder.members:
         if record := run.folder.finished_record(member):
             log.info(f"member {member} is already trained (--force starts afresh)")

@@ -22,7 +22,7 @@ from nmtkit.formats.folders import reading, write_lines
 from nmtkit.inference.engine import Engine
 from nmtkit.inference.translator import Translator
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.storage.model import ModelFolder, Record, Validation
+from nmtkit.storage.model import ModelFolder, TrainingRecord, Validation
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.training.augmentation import Augmenter, with_copy_lessons
 from nmtkit.training.auto_config import tokens_that_fit
@@ -123,7 +123,7 @@ def follow(data_path: Path, hardware: Hardware, stop: Event) -> None:
 class Status:
     member: int
     members: int
-    record: Record
+    record: TrainingRecord
     epoch: float
     loss: float
     seconds_left: float  # for the whole ensemble
@@ -162,7 +162,7 @@ class MemberTraining:
         self._unread: list[Tensor] = []  # losses for each token
         self._loss, self._bad_steps = math.nan, 0
 
-    def train(self) -> Record:
+    def train(self) -> TrainingRecord:
         """Train to the end of the budget. If told to stop, save the state and raise `Stopped`."""
         record = self.record
         try:
@@ -259,17 +259,17 @@ class MemberTraining:
         taken = self.pace.elapsed - started
         self._next_save = self.pace.elapsed + max(SAVE_SECONDS, SAVING_RATIO * taken)
 
-    def _resume(self) -> Record:
+    def _resume(self) -> TrainingRecord:
         path = self.run.folder.state_path(self.member)
         if not path.exists():
             if self.run.parent:
                 weights = self.run.parent.weights(self.member, self.learner.weights)
                 self.learner.restore(weights, list(weights))
-            return Record()
+            return TrainingRecord()
         with reading(path, RuntimeError):
             tensors, metadata = load_tensors(path)
             self.learner.restore(tensors)
-            record = Record.model_validate_json(metadata["record"])
+            record = TrainingRecord.model_validate_json(metadata["record"])
         log.info(f"member {self.member}: resuming at step {record.steps}")
         return record
 
