@@ -5,7 +5,10 @@ import sys
 import tracemalloc
 
 import pytest
+import sacrebleu
 from conftest import DATA, as_text, lines_of, refusal, run, sample, write
+from hypothesis import given
+from hypothesis import strategies as st
 from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 
@@ -109,3 +112,12 @@ def test_several_systems_are_compared_with_the_first(tmp_path):
     first, same, clear, unclear = (line.split("\t")[2] for line in lines)
     assert (first, same, clear) == ("baseline", "p = 1.0000", "p = 0.0010")
     assert float(unclear.removeprefix("p = ")) > 0.05
+
+
+LINES = st.lists(st.text("ab É", max_size=12), min_size=3, max_size=3)
+
+
+@given(LINES, st.lists(LINES, min_size=1, max_size=2), st.booleans())
+def test_chrf_equals_sacrebleus(hypotheses, references, lowercase):
+    expected = sacrebleu.CHRF(lowercase=lowercase).corpus_score(hypotheses, references).score
+    assert Measure("chrf", lowercase=lowercase).corpus(hypotheses, references).score == pytest.approx(expected)
