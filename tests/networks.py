@@ -8,7 +8,7 @@ import torch
 
 from nmtkit.config.loading import preset_names, resolve_config
 from nmtkit.decoding.forced import forced_scores
-from nmtkit.decoding.predictor import padded
+from nmtkit.decoding.predictor import pad_sources, pad_tokens
 from nmtkit.errors import NmtkitError
 from nmtkit.models.attention import ATTENTIONS
 from nmtkit.models.cells import CELLS
@@ -71,4 +71,4 @@ def network(config=CONFIGS["default"], seed=0):
 
 
 def scores(model, sources=SOURCES, targets=TARGETS):
-    return forced_scores(model, padded(sources, CPU), padded(targets, CPU), torch.arange(len(sources)))
+    return forced_scores(model, pad_sources(sources, CPU), pad_tokens(targets, CPU), torch.arange(len(sources)))

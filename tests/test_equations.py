@@ -5,11 +5,12 @@ import torch
 from networks import CONFIGS, SOURCES, TARGETS, network, scores, settings
 from torch.nn import functional
 
+from nmtkit.backends.speedups import apply_speedups, replicate
 from nmtkit.config.loading import resolve_config
 from nmtkit.models.attention import ATTENTIONS
 from nmtkit.models.cells import CELLS
-from nmtkit.models.dropout import dropout, dropping
-from nmtkit.models.encoders import Encoded
+from nmtkit.models.encoders import EncoderOutput
+from nmtkit.models.kernels import Dropout
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.text.vocabulary import BOS, EOS
 
@@ -94,16 +95,18 @@ def attend(name, attention, query, states):
 
 
 @pytest.mark.parametrize("name", ATTENTIONS)
-@pytest.mark.parametrize("owners", [None, [0, 0, 2, 2, 2]])
-def test_an_attention(name, owners):
-    attention, lengths, rows = randomised(ATTENTIONS[name](settings().model)), [5, 4, 2], owners or range(3)
+@pytest.mark.parametrize("sentence_index", [None, [0, 0, 2, 2, 2]])
+def test_an_attention(name, sentence_index):
+    attention, lengths, rows = randomised(ATTENTIONS[name](settings().model)), [5, 4, 2], sentence_index or range(3)
     states, queries = torch.randn(3, 5, 16), torch.randn(len(rows), 2, 16)
-    memory = attention.remember(Encoded(states, states, torch.arange(5) < torch.tensor(lengths)[:, None], []))
-    contexts, weights = attention(queries, memory, owners and torch.tensor(owners))
-    for row, owner in enumerate(rows):
-        context, expected = attend(name, attention, queries[row, 1], states[owner, : lengths[owner]])
+    memory = attention.project_memory(
+        EncoderOutput(states, states, torch.arange(5) < torch.tensor(lengths)[:, None], [])
+    )
+    contexts, weights = attention(queries, memory, sentence_index and torch.tensor(sentence_index))
+    for row, sentence in enumerate(rows):
+        context, expected = attend(name, attention, queries[row, 1], states[sentence, : lengths[sentence]])
         torch.testing.assert_close(contexts[row, 1], context)
-        torch.testing.assert_close(weights[row, 1], functional.pad(expected, (0, 5 - lengths[owner])))
+        torch.testing.assert_close(weights[row, 1], functional.pad(expected, (0, 5 - lengths[sentence])))
 
 
 def with_one(vector):
@@ -193,23 +196,26 @@ def test_a_preset_is_its_papers_network(paper):
         log_probs = [(model.output_weight @ vector + model.output_bias).log_softmax(0) for vector in features]
         expected.append(sum(each[token].item() for each, token in zip(log_probs, [*target, EOS], strict=True)))
     assert scores(model).tolist() == pytest.approx(expected, abs=1e-4)
+    assert scores(apply_speedups(replicate(model))).tolist() == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(("summary", "pool"), [("mean", torch.mean), ("max", torch.amax)])
 def test_a_pooled_summary_leaves_out_the_padding(summary, pool):
     states, mask = torch.randn(1, 5, 16), torch.arange(5)[None] < 3
-    pooled = network().bridge.summarize(Encoded(states, states, mask, []), summary)
+    pooled = network().bridge.summarize(EncoderOutput(states, states, mask, []), summary)
     torch.testing.assert_close(pooled, pool(states[:, :3], 1))
 
 
 def test_dropout_keeps_the_mean_and_follows_its_seed():
     ones = torch.ones(301, 333)
+    dropout = Dropout()
+    assert dropout(ones).equal(ones)
+    dropout.rate = 0.3
     results = []
     for seed in 1, 1, 2:
-        with dropping(0.3, seed, ones.device):
-            results.append(dropout(ones))
+        dropout.generator = torch.Generator().manual_seed(seed)
+        results.append(dropout(ones))
     assert (results[0] == 0).float().mean() == pytest.approx(0.3, abs=0.005)
     assert results[0].mean() == pytest.approx(1, abs=0.01)
     assert results[0].equal(results[1])
     assert not results[0].equal(results[2])
-    assert dropout(ones).equal(ones)

@@ -15,7 +15,7 @@ from conftest import DATA, EXACT, STORED, contents, refusal, run, sample, sample
 
 import nmtkit
 
-SAVE_ALWAYS = "from nmtkit.training import trainer as member; member.SAVE_SECONDS = member.SAVING_RATIO = 0"
+SAVE_ALWAYS = "from nmtkit.training import trainer as member; member.SAVE_SECONDS = 0; member.MAX_SAVING_FRACTION = 1e9"
 SMALL_BLOCKS = "from nmtkit.preprocessing import shards as spool; spool.BLOCK_CHARACTERS = 20_000"
 TINY = "--set", "model.width=8", "--set", "training.batch_size=128", *EXACT
 
@@ -66,7 +66,7 @@ def test_a_signal_during_validation_saves_and_the_validation_is_done_later(prepa
     command = "train", "--data", prepared, "--steps", 20, "--set", "training.validations=2", *TINY
     interrupt = f"""
 import os, time
-from nmtkit.training.trainer import MemberTraining as M
+from nmtkit.training.trainer import Trainer as M
 validate = M._validate
 def interrupted(self, *arguments):
     if self.record.steps == {steps}:

@@ -10,24 +10,24 @@ from torch.nn import functional
 
 from nmtkit.backends.devices import Hardware, Workers
 from nmtkit.config.loading import resolve_config
-from nmtkit.decoding.predictor import padded, previous_tokens
+from nmtkit.decoding.predictor import pad_sources, pad_tokens, shift_right
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.text.vocabulary import BOS, PAD
-from nmtkit.training.loss import VocabularySampler, chunked_cross_entropy, with_own_tokens
-from nmtkit.training.optimizers import orthogonalize, rule_for
-from nmtkit.training.schedule import Rates, chance_of_truth, dropout_rate, rate_factor
-from nmtkit.training.step import Learner
+from nmtkit.training.loss import VocabularySampler, chunked_cross_entropy, scheduled_sampling
+from nmtkit.training.optimizers import optimizer_for, orthogonalize
+from nmtkit.training.schedule import Hyperparameters, dropout_rate, lr_factor, teacher_forcing_ratio
+from nmtkit.training.step import TrainState, train_step
 
 PAIRS = [([4, 5, 6], [7, 8]), ([9], [4, 5, 6, 7]), ([5, 5], [9, 9, 4]), ([8, 7, 6, 5], [4]), ([4], [6, 6])]
 
 
-def learner(preset, *overrides, threads=1, precision="fp32", sampler=None, vocabulary=10):
+def train_state(preset, *overrides, threads=1, precision="fp32", sampler=None, vocabulary=10):
     config = resolve_config(preset, overrides=["model.width=16", *overrides])
     torch.manual_seed(0)
     network = Seq2Seq(config.model, 10, vocabulary)
     network.initialize()
     hardware = Hardware.choose("cpu", threads, precision)
-    return Learner(network, config.training, hardware, Workers(hardware), sampler)
+    return TrainState(network, config.training, hardware, Workers(hardware), sampler=sampler)
 
 
 @pytest.mark.parametrize("smoothing", [0, 0.1])
@@ -45,53 +45,54 @@ def test_the_chunked_loss_and_its_gradients_equal_torchs(smoothing, chunk):
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("clip", [0.5, 5])
 def test_steps_on_any_workers_equal_the_papers_plain_sgd(threads, clip):
-    ours = learner("sutskever", f"training.clip_norm={clip}", threads=threads)
+    ours = train_state("sutskever", f"training.clip_norm={clip}", threads=threads)
     theirs = copy.deepcopy(ours.network)
     optimizer = torch.optim.SGD(theirs.parameters(), lr=0.7)
-    source, target = (padded(side, torch.device("cpu")) for side in zip(*PAIRS, strict=True))
+    sources, targets = zip(*PAIRS, strict=True)
+    source, target = pad_sources(sources, CPU), pad_tokens(targets, CPU)
     for step in range(3):
-        log_probs = theirs.advance(previous_tokens(target), *theirs.start(source)).log_probs
+        log_probs = theirs.decode_step(shift_right(target), *theirs.encode(source)).log_probs
         loss = functional.nll_loss(log_probs.mT, target, ignore_index=PAD, reduction="sum")
         optimizer.zero_grad()
         (loss / len(PAIRS)).backward()
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), clip)
         optimizer.step()
-        assert ours.step(PAIRS, Rates(1), [step]).item() == pytest.approx(loss.item(), rel=1e-5)
+        assert train_step(ours, PAIRS, Hyperparameters(1), step).item() == pytest.approx(loss.item(), rel=1e-5)
     torch.testing.assert_close(ours.weights, dict(theirs.state_dict()))
 
 
 @pytest.mark.parametrize("optimizer", ["muon", "adamw"])
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_a_batch_can_be_learnt(optimizer, precision):
-    student = learner("default", f"training.optimizer={optimizer}", threads=2, precision=precision)
-    losses = [student.step(PAIRS, Rates(3, 0.1), [step]) for step in range(40)]
+    state = train_state("default", f"training.optimizer={optimizer}", threads=2, precision=precision)
+    losses = [train_step(state, PAIRS, Hyperparameters(3, 0.1), step) for step in range(40)]
     assert losses[-1] < losses[0] / 2
-    assert {weight.dtype for weight in student.weights.values()} == {torch.float32}
+    assert {weight.dtype for weight in state.weights.values()} == {torch.float32}
 
 
 @pytest.mark.parametrize("size", [1, 30, 199, 500])
 def test_a_sample_of_the_vocabulary_holds_the_targets_and_is_unbiased(size):
     sampler = VocabularySampler(10_000 // np.arange(1, 201) ** 2, size)
-    assert sampler.chances.sum() == pytest.approx(min(size, 200))
+    assert sampler.probabilities.sum() == pytest.approx(min(size, 200))
     samples = [sampler.draw(np.array([7, 150]), seed) for seed in range(3000)]
     assert all({7, 150} <= set(sample.tokens) for sample in samples)
-    assert np.mean([sample.tokens @ sample.stands_for for sample in samples]) == pytest.approx(199 * 100, rel=0.05)
+    assert np.mean([sample.tokens @ sample.importance for sample in samples]) == pytest.approx(199 * 100, rel=0.05)
 
 
 def test_a_sampled_softmax_estimates_the_full_loss():
-    full = learner("default", vocabulary=2000).step(PAIRS, Rates(0), [0]).item()
-    sampled = learner("default", vocabulary=2000, sampler=VocabularySampler(np.arange(2000), 200))
-    losses = [sampled.step(PAIRS, Rates(0), [seed]).item() for seed in range(40)]
+    full = train_step(train_state("default", vocabulary=2000), PAIRS, Hyperparameters(0), 0).item()
+    sampled = train_state("default", vocabulary=2000, sampler=VocabularySampler(np.arange(2000), 200))
+    losses = [train_step(sampled, PAIRS, Hyperparameters(0), seed).item() for seed in range(40)]
     assert len(set(losses)) == 40
     assert np.mean(losses) == pytest.approx(full, rel=0.005)
 
 
 def test_a_non_finite_gradient_changes_nothing():
-    student = learner("default")
-    student.weights["output_bias"][5] = torch.inf
-    before = copy.deepcopy(student.state())
-    assert student.step(PAIRS, Rates(1), [0]).isnan()
-    torch.testing.assert_close(student.state(), before)
+    state = train_state("default")
+    state.weights["output_bias"][5] = torch.inf
+    before = copy.deepcopy(state.state_dict())
+    assert train_step(state, PAIRS, Hyperparameters(1), 0).isnan()
+    torch.testing.assert_close(state.state_dict(), before)
 
 
 @pytest.mark.parametrize("shape", [(96, 24), (24, 96), (32, 32)])
@@ -109,9 +110,7 @@ def test_orthogonalize_keeps_the_singular_vectors_and_evens_out_the_values(shape
 def test_the_paper_halves_its_rate_every_half_epoch_after_the_fifth():
     config = resolve_config("sutskever")
     epochs = [0, 4.99, 5, 5.49, 5.5, 6, 6.5, 7, 7.49]
-    rates = [
-        config.training.learning_rate * rate_factor(config.training, 0, at / config.budget.epochs) for at in epochs
-    ]
+    rates = [config.training.learning_rate * lr_factor(config.training, 0, at / config.budget.epochs) for at in epochs]
     assert rates == pytest.approx([0.7, 0.7, 0.35, 0.35, 0.175, 0.0875, 0.04375, 0.021875, 0.021875])
     assert (config.training.batch_size, config.training.batch_unit, config.training.clip_norm) == (128, "sentences", 5)
 
@@ -119,7 +118,7 @@ def test_the_paper_halves_its_rate_every_half_epoch_after_the_fifth():
 def test_the_linear_schedule_warms_up_holds_and_falls_to_zero():
     config = resolve_config(overrides=["training.warmup_steps=9", "training.decay_from=0.4"]).training
     points = [(0, 0), (4, 0.04), (9, 0.09), (40, 0.4), (70, 0.7), (100, 1)]
-    assert [rate_factor(config, *point) for point in points] == pytest.approx([0.1, 0.5, 1, 1, 0.5, 0])
+    assert [lr_factor(config, *point) for point in points] == pytest.approx([0.1, 0.5, 1, 1, 0.5, 0])
 
 
 @pytest.mark.parametrize(("ramp", "rates"), [(4, [0, 0.1, 0.2]), (0, [0.2, 0.2, 0.2])])
@@ -141,7 +140,7 @@ def test_an_update_rule_equals_torchs_optimiser(name, theirs, constants):
     torch.manual_seed(0)
     weight = torch.randn(3, 4)
     twin = weight.clone()
-    rule = rule_for("matrix", weight, resolve_config(overrides=overrides).training)
+    rule = optimizer_for("matrix", weight, resolve_config(overrides=overrides).training)
     optimizer = theirs([twin], lr=0.5, weight_decay=0.1, **constants)
     for gradient in torch.randn(5, 3, 4):
         twin.grad = gradient.clone()
@@ -151,11 +150,11 @@ def test_an_update_rule_equals_torchs_optimiser(name, theirs, constants):
 
 
 def test_averaged_weights_are_the_mean_since_averaging_started():
-    student, history = learner("default", "training.average_from=0.5"), []
+    state, history = train_state("default", "training.average_from=0.5"), []
     for step in range(6):
-        student.step(PAIRS, Rates(1, averaging=step >= 3), [step])
-        history.append(student.weights["output_bias"].clone())
-        torch.testing.assert_close(student.result.output_bias, torch.stack(history[min(step, 3) :]).mean(dim=0))
+        train_step(state, PAIRS, Hyperparameters(1, averaging=step >= 3), step)
+        history.append(state.weights["output_bias"].clone())
+        torch.testing.assert_close(state.result.output_bias, torch.stack(history[min(step, 3) :]).mean(dim=0))
 
 
 @pytest.mark.parametrize(
@@ -171,16 +170,16 @@ def test_averaged_weights_are_the_mean_since_averaging_started():
 def test_teacher_forcing_decays_to_its_final_chance(kind, chances):
     overrides = [f"training.teacher_forcing={kind}", "training.final_teacher_forcing=0.2"]
     config = resolve_config(overrides=overrides).training
-    assert [chance_of_truth(config, progress) for progress in (0, 0.5, 1)] == pytest.approx(chances)
+    assert [teacher_forcing_ratio(config, progress) for progress in (0, 0.5, 1)] == pytest.approx(chances)
 
 
-@pytest.mark.parametrize("truth", [0, 0.7])
-def test_scheduled_sampling_draws_each_token_from_the_network_given_the_mixed_prefix(truth):
-    model, source = network(), padded(SOURCES[:1] * 20_000, CPU)
-    true = torch.tensor([[BOS, 4, 5]]).expand(len(source), -1)
-    mixed = with_own_tokens(model, true, *model.start(source), truth, seed=1)
-    own = model.advance(mixed[:, :-1], *model.start(source)).log_probs.exp()  # [B, 2, V]
-    expected = truth * functional.one_hot(true[:, 1:], 12) + (1 - truth) * own
+@pytest.mark.parametrize("ratio", [0, 0.7])
+def test_scheduled_sampling_draws_each_token_from_the_network_given_the_mixed_prefix(ratio):
+    model, source = network(), pad_sources(SOURCES[:1] * 20_000, CPU)
+    true = torch.tensor([[BOS, 4, 5]]).expand(len(source.mask), -1)
+    mixed = scheduled_sampling(model, true, *model.encode(source), ratio, seed=1)
+    own = model.decode_step(mixed[:, :-1], *model.encode(source)).log_probs.exp()  # [B, 2, V]
+    expected = ratio * functional.one_hot(true[:, 1:], 12) + (1 - ratio) * own
     assert (mixed[:, 0] == BOS).all()
     torch.testing.assert_close(
         functional.one_hot(mixed[:, 1:], 12).float().mean(0), expected.mean(0), atol=0.01, rtol=0
@@ -188,5 +187,7 @@ def test_scheduled_sampling_draws_each_token_from_the_network_given_the_mixed_pr
 
 
 def test_free_running_changes_the_loss():
-    losses = [learner("default").step(PAIRS, Rates(1, truth=truth), [0]) for truth in (1, 0, 0)]
+    losses = [
+        train_step(train_state("default"), PAIRS, Hyperparameters(1, teacher_forcing=ratio), 0) for ratio in (1, 0, 0)
+    ]
     assert losses[0] != losses[1] == losses[2]

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nmtkit.decoding.constraints import RepetitionLimits
+from nmtkit.decoding.repetition import RepetitionLimits
 from nmtkit.text.casing import in_capitals
 from nmtkit.text.numbers import NumberMarks
 from nmtkit.text.pipeline import TextPipeline

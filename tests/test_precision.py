@@ -4,7 +4,7 @@ from networks import CONFIGS, CPU, SOURCES, TARGETS, network
 
 from nmtkit.backends.devices import Hardware
 from nmtkit.backends.precision import Int8Linear, for_inference
-from nmtkit.decoding.predictor import padded
+from nmtkit.decoding.predictor import pad_sources, pad_tokens
 from nmtkit.errors import NmtkitError
 
 needs_int8 = pytest.mark.skipif(not Hardware.choose("cpu").int8, reason="needs an x86 CPU with AVX2")
@@ -34,8 +34,8 @@ def test_the_largest_integers_do_not_saturate():
 def test_an_int8_network_is_near_to_its_original(preset):
     original = network(CONFIGS[preset])
     int8 = for_inference(original, Hardware.choose("cpu", precision="int8"))
-    source, tokens = padded(SOURCES, CPU), padded(TARGETS, CPU)
-    ours, exact = (each.advance(tokens, *each.start(source)).log_probs for each in (int8, original))
+    source, tokens = pad_sources(SOURCES, CPU), pad_tokens(TARGETS, CPU)
+    ours, exact = (each.decode_step(tokens, *each.encode(source)).log_probs for each in (int8, original))
     assert 0 < (ours - exact).abs().max() < 0.06
 
 

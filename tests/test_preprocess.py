@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.storage.sequences import Sequences
-from nmtkit.training.batches import TrainingBatches
+from nmtkit.training.batches import EpochBatches
 
 PAIRS = list(zip(sample("train.en", 200), sample("train.fr", 200), strict=True))
 
@@ -128,7 +128,7 @@ def test_flat_sequences_behave_as_lists(rows, table):
 def test_an_epoch_has_every_pair_once_in_batches_of_like_length(size, unit):
     chance = np.random.default_rng(0)
     target = chance.integers(5, 40, 5000)
-    batches = TrainingBatches(target + chance.integers(-3, 4, 5000), target, size, unit, [1])
+    batches = EpochBatches(target + chance.integers(-3, 4, 5000), target, size, unit, [1])
     stream = batches.from_step(0)
     first, second = ([next(stream).tolist() for _ in range(batches.per_epoch)] for _ in range(2))
     for epoch in first, second:

@@ -12,11 +12,12 @@ from conftest import EXACT, STORED, as_text, lines_of, refusal, run, sample, tra
 import nmtkit
 from nmtkit.config.loading import preset_names, resolve_config
 from nmtkit.config.settings import AugmentationConfig
+from nmtkit.inference import repair
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.text.pipeline import TextPipeline
 from nmtkit.text.processor import TextProcessor
 from nmtkit.training.augmentation import Augmenter
-from nmtkit.training.batches import TrainingBatches
+from nmtkit.training.batches import EpochBatches
 
 SOURCES = [line for line in sample("test.en", 50) if line.endswith(".")]
 
@@ -240,7 +241,7 @@ def test_a_stored_model_gains_what_needs_no_training(name):
 
 def test_augmentation_follows_from_the_seed_and_the_step(prepared):
     data, config = PreparedData.load(prepared), resolve_config().augmentation
-    batches = TrainingBatches(data.source.lengths, data.target.lengths, 100, "tokens", [1])
+    batches = EpochBatches(data.source.lengths, data.target.lengths, 100, "tokens", [1])
     assert batches.per_epoch > 256  # so that an epoch has several pools
 
     def from_step(step, count, seed=1):
@@ -263,7 +264,7 @@ def test_the_papers_presets_have_no_augmentation(preset):
 def test_a_second_search_places_what_the_first_left_out(translator, monkeypatch):
     lines = [line.replace(".", " 45 %s.").replace(" ", " {a} x.yaml ", 1) for line in SOURCES]
     searched = translator.details(lines, 1)
-    monkeypatch.setattr("nmtkit.inference.generator.Searcher._complete", lambda *_: None)
+    monkeypatch.setattr(repair._Repair, "_place_missing_placeholders", lambda *_: None)
     first = translator.details(lines, 1)
     assert sum(bool(each.inserted) for each in searched) < sum(bool(each.inserted) for each in first)
     assert all(each.text.count(text) == 1 for each in searched for text in ("{a}", "x.yaml", "45", "%s"))

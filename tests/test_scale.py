@@ -15,7 +15,7 @@ from conftest import COMMAND, STORED, contents, run, sample, sample_files, write
 from hypothesis import given
 from hypothesis import strategies as st
 from test_faults import SMALL_BLOCKS, TINY, wait_for
-from test_learning import PAIRS, learner
+from test_learning import PAIRS, train_state
 
 import nmtkit
 from nmtkit.backends.devices import Hardware
@@ -24,9 +24,10 @@ from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.preprocessing import shards as spool
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.training import batches, optimizers
-from nmtkit.training.auto_config import needs_of
-from nmtkit.training.loss import Objective, VocabularySampler
-from nmtkit.training.schedule import Rates
+from nmtkit.training.auto_config import memory_estimate
+from nmtkit.training.loss import Criterion, VocabularySampler
+from nmtkit.training.schedule import Hyperparameters
+from nmtkit.training.step import train_step
 
 
 def weights(folder):
@@ -52,7 +53,7 @@ def test_forgetting_rare_tokens_loses_no_text(tmp_path, monkeypatch):
 def test_an_epoch_of_shards_has_every_pair_once_and_resumes_anywhere(lengths, size, shard):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(batches, "SHARD_PAIRS", shard)
-        made = batches.TrainingBatches(np.array(lengths), np.array(lengths), size, "tokens", [1])
+        made = batches.EpochBatches(np.array(lengths), np.array(lengths), size, "tokens", [1])
     stream = made.from_step(0)
     taken = [next(stream).tolist() for _ in range(2 * made.per_epoch)]
     assert sorted(row for batch in taken[made.per_epoch :] for row in batch) == list(range(len(lengths)))
@@ -61,19 +62,23 @@ def test_an_epoch_of_shards_has_every_pair_once_and_resumes_anywhere(lengths, si
 
 @pytest.mark.parametrize("how", ["setting", "estimate", "error"])
 def test_a_batch_in_parts_gives_the_same_update(how, monkeypatch):
-    whole, parted = learner("sutskever"), learner("sutskever", f"training.accumulation={3 if how == 'setting' else 1}")
-    whole.step(PAIRS, Rates(1), [0])
-    gradients, sizes = Objective.gradients, []
+    whole, parted = (
+        train_state("sutskever"),
+        train_state("sutskever", f"training.accumulation={3 if how == 'setting' else 1}"),
+    )
+    train_step(whole, PAIRS, Hyperparameters(1), 0)
+    compute_loss, sizes = Criterion.__call__, []
 
-    def cramped(objective, pairs, *rest):
+    def cramped(criterion, network, pairs, *rest):
         if how == "error" and len(pairs) > 2:
             torch.empty(2**60)
         sizes.append(len(pairs))
-        return gradients(objective, pairs, *rest)
+        return compute_loss(criterion, network, pairs, *rest)
 
-    monkeypatch.setattr(Objective, "gradients", cramped)
-    parted.token_limit = 20 if how == "estimate" else parted.token_limit
-    parted.step(PAIRS, Rates(1), [0])
+    monkeypatch.setattr(Criterion, "__call__", cramped)
+    if how == "estimate":
+        parted.parallel.max_tokens = 20
+    train_step(parted, PAIRS, Hyperparameters(1), 0)
     assert max(sizes) == 2
     torch.testing.assert_close(parted.weights, whole.weights)
 
@@ -82,7 +87,7 @@ def test_updating_only_the_rows_in_use_equals_adam_without_momentum(monkeypatch)
     monkeypatch.setattr(optimizers, "LARGE_TABLE", 5)
     torch.manual_seed(0)
     table = torch.randn(9, 4)
-    twin, rule = table.clone(), optimizers.rule_for("source_embeddings", table, resolve_config().training)
+    twin, rule = table.clone(), optimizers.optimizer_for("source_embeddings", table, resolve_config().training)
     adam = torch.optim.Adam([twin], lr=0.01, betas=(0.0, 0.98))
     for step in range(12):
         twin.grad = torch.randn(9, 4) * (torch.rand(9, 1) < 0.3)
@@ -93,19 +98,19 @@ def test_updating_only_the_rows_in_use_equals_adam_without_momentum(monkeypatch)
 
 def test_large_tables_learn_by_rows(monkeypatch):
     monkeypatch.setattr(optimizers, "LARGE_TABLE", 5)
-    student = learner("default", threads=2, vocabulary=2000, sampler=VocabularySampler(np.ones(2000), 20))
-    before = student.weights["target_embeddings"].clone()
-    losses = [student.step(PAIRS, Rates(3), [step]) for step in range(30)]
+    state = train_state("default", threads=2, vocabulary=2000, sampler=VocabularySampler(np.ones(2000), 20))
+    before = state.weights["target_embeddings"].clone()
+    losses = [train_step(state, PAIRS, Hyperparameters(3), step) for step in range(30)]
     assert losses[-1] < losses[0] / 2
-    assert 500 < (student.weights["target_embeddings"] == before).all(dim=1).sum() < 1900
+    assert 500 < (state.weights["target_embeddings"] == before).all(dim=1).sum() < 1900
 
 
 def test_the_papers_network_is_expected_to_fit_in_16_gb():
     config = resolve_config("sutskever")
     with torch.device("meta"):
-        needs = needs_of(Seq2Seq(config.model, 160_000, 80_000), config, Hardware.choose("cpu", 2), 2)
-    assert needs.weights == needs.state == pytest.approx(4 * 384e6, rel=0.01)
-    assert needs.memory + 128 * 60 * needs.per_token < 16e9
+        estimate = memory_estimate(Seq2Seq(config.model, 160_000, 80_000), config, Hardware.choose("cpu", 2), 2)
+    assert estimate.weights == estimate.state == pytest.approx(4 * 384e6, rel=0.01)
+    assert estimate.memory + 128 * 60 * estimate.per_token < 16e9
 
 
 def test_two_ranks_give_the_updates_of_one_process_with_both_their_batches(prepared, tmp_path):

@@ -12,7 +12,7 @@ from conftest import EXACT, as_text, lines_of, refusal, run, sample, train_here,
 
 import nmtkit
 from nmtkit.config.options import SearchOptions
-from nmtkit.decoding.sampling import sample as draw
+from nmtkit.decoding.sampling import sample_tokens as draw
 from nmtkit.text.glossary import Glossary
 
 SOURCES, TARGETS = sample("test.en", 40), sample("test.fr", 40)

@@ -12,8 +12,7 @@ from conftest import COMMAND, DATA, EXACT, SMALL, contents, refusal, run, sample
 import nmtkit
 from nmtkit.config.loading import resolve_config
 from nmtkit.config.settings import Budget
-from nmtkit.training import step as learner
-from nmtkit.training import validation
+from nmtkit.training import trainer, validation
 
 
 def record(folder, member=1):
@@ -117,9 +116,9 @@ def test_a_time_budget_is_shared_and_the_schedule_fitted_to_it(prepared, tmp_pat
     """On a clock that moves only when a step or a validation is done."""
     now, factors = [0.0], []
 
-    def step(_learner, _pairs, rates, *_):
+    def step(_state, _batch, hyperparameters, *_):
         now[0] += 0.25
-        factors.append(rates.learning)
+        factors.append(hyperparameters.lr_factor)
         return torch.ones(())
 
     def measure(*_):
@@ -127,7 +126,7 @@ def test_a_time_budget_is_shared_and_the_schedule_fitted_to_it(prepared, tmp_pat
         return 1.0, 1.0, 150
 
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
-    monkeypatch.setattr(learner.Learner, "step", step)
+    monkeypatch.setattr(trainer, "train_step", step)
     monkeypatch.setattr(validation.Validator, "measure", measure)
     first, second = train_here(prepared, tmp_path / "model", "budget.seconds=120", "ensemble=2")
     assert now[0] == pytest.approx(120, abs=2)
@@ -147,7 +146,7 @@ def test_validation_that_would_overrun_covers_a_sample(translator):
 
 @pytest.mark.parametrize(("steps", "validations"), [(100, 1), (20_000, 10)])
 def test_a_longer_run_affords_more_validations(prepared, tmp_path, monkeypatch, steps, validations):
-    monkeypatch.setattr(learner.Learner, "step", lambda *_: torch.ones(()))
+    monkeypatch.setattr(trainer, "train_step", lambda *_: torch.ones(()))
     monkeypatch.setattr(validation.Validator, "measure", lambda *_: (1.0, 1.0, 150))
     (result,) = train_here(prepared, tmp_path / "model", f"budget.steps={steps}")
     assert [each.step for each in result.validations] == list(range(0, steps + 1, steps // validations))[1:]

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from nmtkit.backends.devices import Hardware
+from nmtkit.backends.speedups import apply_speedups, replicate
 from nmtkit.models.cells import CellState, Lstm
 from nmtkit.models.convolutional import NormalizedLinear
-from nmtkit.models.linear import Linear
 from nmtkit.models.seq2seq import Seq2Seq
 
 # Without VNNI, a CPU adds two products in 16 bits, which 2 * 255 * 63 just fits.
@@ -30,18 +30,18 @@ def in_dtype(network: Seq2Seq, dtype: torch.dtype) -> Seq2Seq:
 @torch.no_grad()
 def for_inference(network: Seq2Seq, hardware: Hardware) -> Seq2Seq:
     """An fp32 network in the hardware's precision. The original is left alone, and what stays in fp32 is shared."""
-    result = copy.deepcopy(network, {id(weight): weight for weight in network.parameters()})
+    result = replicate(network)
     for name, module in network.decoder.named_modules():
         if hardware.int8 and isinstance(module, Lstm):
             result.decoder.set_submodule(name, Int8Lstm(module.kernel))
-        elif hardware.int8 and isinstance(module, Linear | NormalizedLinear) and not name.startswith("attention"):
+        elif hardware.int8 and isinstance(module, nn.Linear | NormalizedLinear) and not name.startswith("attention"):
             result.decoder.set_submodule(name, Int8Linear(module.weight, module.bias))
         elif isinstance(module, NormalizedLinear):  # which would normalise its weights again at every step
             result.decoder.set_submodule(name, _fixed(module))
     if not hardware.int8:
-        return in_dtype(result, hardware.dtype)
+        return apply_speedups(in_dtype(result, hardware.dtype))
     result.output_layer = Int8Linear(network.output_weight, network.output_bias).forward  # type: ignore[assignment]
-    return result
+    return apply_speedups(result)
 
 
 def _fixed(module: NormalizedLinear) -> nn.Linear:
@@ -87,8 +87,9 @@ class Int8Lstm(nn.Module):
         hidden, cell = state
         outputs = []
         for step in inputs.unbind(1):
-            write, keep, news, show = self.gates(torch.cat([step, hidden], dim=1)).sigmoid_().chunk(4, dim=1)
-            cell = (keep * cell).addcmul_(write, news, value=2).sub_(write)
-            hidden = show * cell.tanh()
+            gates = self.gates(torch.cat([step, hidden], dim=1)).sigmoid_()
+            input_gate, forget_gate, candidate, output_gate = gates.chunk(4, dim=1)
+            cell = (forget_gate * cell).addcmul_(input_gate, candidate, value=2).sub_(input_gate)
+            hidden = output_gate * cell.tanh()
             outputs.append(hidden)
         return torch.stack(outputs, dim=1), [hidden, cell]

@@ -1,4 +1,4 @@
-"""What can be done with any `Predictor`: search, forced scoring, ensembles.
+"""What can be done with any `Predictor`: beam search, sampling, forced decoding and ensembles.
 
-Shapes: B sentences, K beam, N hypotheses, S source tokens, T target tokens, V target vocabulary.
+Shapes: B sentences, K beam, N hypotheses, S source tokens, T target tokens, V target vocabulary, F input features.
 """

@@ -1,4 +1,4 @@
-"""Taking the choice of a token away from the search: by a given prefix, or by chance."""
+"""Sampling, as a logits processor that leaves each hypothesis the one token that was drawn."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,52 +7,52 @@ import torch
 from torch import Tensor
 
 from nmtkit.config.options import SearchOptions
+from nmtkit.decoding.beam_search import BeamState
 
 
-class Steer:
-    """A `Steering`. With `sampling`, each sentence has one hypothesis."""
+class Sampler:
+    """It needs a beam of one."""
 
-    def __init__(
-        self, prefixes: Sequence[Sequence[int]], seeds: Sequence[Sequence[int]], sampling: SearchOptions | None
-    ) -> None:
-        self.prefixes, self.sampling = prefixes, sampling
-        # A generator for each sentence, so that its sample does not depend on its batch mates.
-        self.generators = list(map(np.random.default_rng, seeds)) if sampling else []
+    def __init__(self, seeds: Sequence[Sequence[int]], options: SearchOptions) -> None:
+        self.options = options
+        # Each sentence has its own generator, so that its sample does not depend on the rest of the batch.
+        self.generators = list(map(np.random.default_rng, seeds))
 
-    def __call__(self, log_probs: Tensor, sentences: Tensor, position: int) -> Tensor:
-        given = [prefix[position] if position < len(prefix) else -1 for prefix in self.prefixes]
-        forced = sentences.new_tensor(given)[sentences]
-        if not self.sampling:
-            return forced
+    def __call__(self, log_probs: Tensor, beams: BeamState) -> None:
+        sentences = beams.sentences()
 
-        def draw(rows: Tensor) -> Tensor:
-            return log_probs.new_tensor(
-                [self.generators[each].random(dtype=np.float32) for each in sentences[rows].tolist()]
-            )
+        def uniform(rows: Tensor) -> Tensor:
+            generators = (self.generators[sentence] for sentence in sentences[rows].tolist())
+            return log_probs.new_tensor([generator.random(dtype=np.float32) for generator in generators])
 
-        return forced.where(forced >= 0, sample(log_probs, draw, self.sampling))
+        tokens = sample_tokens(log_probs, uniform, self.options)[:, None]
+        kept = log_probs.gather(1, tokens)
+        log_probs.fill_(-torch.inf).scatter_(1, tokens, kept)
 
 
-def sample(log_probs: Tensor, draw: Callable[[Tensor], Tensor], options: SearchOptions) -> Tensor:
-    """[N] tokens from `log_probs` [N, V]: the temperature applies first, then `top_k`, then `top_p`.
+def sample_tokens(log_probs: Tensor, uniform: Callable[[Tensor], Tensor], options: SearchOptions) -> Tensor:
+    """Draw [N] tokens from `log_probs` [N, V]. The temperature applies first, then `top_k`, then `top_p`.
 
-    `draw` gives a uniform number from 0 to 1 for each of some rows.
+    `uniform` gives a random number from 0 to 1 for each of the rows that it is given.
     """
-    chances, tokens = (log_probs / options.temperature).softmax(dim=1), None
+    probabilities = (log_probs / options.temperature).softmax(dim=1)
+    tokens = None
     if options.top_k:
-        chances, tokens = chances.topk(min(options.top_k, chances.size(1)))
-    rows, nucleus = torch.arange(len(chances), device=chances.device), options.top_p * chances.sum(dim=1)
-    places = _pick(chances, draw(rows))
-    # Sorting the vocabulary would cost more than the network. A token lies outside the nucleus if the likelier ones
-    # fill it, and then the draw is made again among those.
+        probabilities, tokens = probabilities.topk(min(options.top_k, probabilities.size(1)))
+    rows = torch.arange(len(probabilities), device=probabilities.device)
+    nucleus_mass = options.top_p * probabilities.sum(dim=1)
+    places = _invert_cdf(probabilities, uniform(rows))
+    # This is nucleus sampling (Holtzman et al. 2020) by rejection, since a sort would cost more than the network.
+    # A token lies outside the nucleus if the likelier ones fill it, and then the draw is repeated among those.
     while options.top_p < 1 and len(rows):
-        likelier = chances * (chances > chances.gather(1, places[rows]))
-        outside = likelier.sum(dim=1) >= nucleus[rows]
-        rows, chances = rows[outside], likelier[outside]
-        places[rows] = _pick(chances, draw(rows))
+        likelier = probabilities * (probabilities > probabilities.gather(1, places[rows]))
+        outside = likelier.sum(dim=1) >= nucleus_mass[rows]
+        rows = rows[outside]
+        probabilities = likelier[outside]
+        places[rows] = _invert_cdf(probabilities, uniform(rows))
     return (places if tokens is None else tokens.gather(1, places))[:, 0]
 
 
-def _pick(chances: Tensor, draws: Tensor) -> Tensor:
-    below = chances.cumsum(dim=1)
-    return torch.searchsorted(below, (1 - draws[:, None]) * below[:, -1:])  # never at 0, so never a token ruled out
+def _invert_cdf(probabilities: Tensor, uniform: Tensor) -> Tensor:
+    cdf = probabilities.cumsum(dim=1)
+    return torch.searchsorted(cdf, (1 - uniform[:, None]) * cdf[:, -1:])  # It is never 0, so no banned token wins.

@@ -1,1 +1,1 @@
-"""Running a trained model on text: the steps behind `Translator`."""
+"""Text in, text out: everything between a user's lines and the search."""

@@ -11,11 +11,9 @@ from string import punctuation
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtkit.inference.answers import Answer
-from nmtkit.inference.engine import Engine
-from nmtkit.inference.generator import Found
-from nmtkit.inference.outputs import Translation
-from nmtkit.inference.scorer import Reading, read_pairs
+from nmtkit.inference.engine import Engine, Source
+from nmtkit.inference.outputs import LineOutput, Output, Translation
+from nmtkit.inference.scorer import TokenScores, score_tokens
 from nmtkit.text.pipeline import Sentence
 from nmtkit.text.tokenizer import JOINER, detokenize
 from nmtkit.text.vocabulary import EOS, SPECIALS
@@ -65,32 +63,32 @@ def _word_numbers(line: str, parts: Sequence[Sequence[str]]) -> list[list[int]]:
     return numbers
 
 
-def explain(engine: Engine, answers: Sequence[Answer]) -> list[Details]:
-    pairs = [(found.source, found.ids) for each in answers for found in each.parts if found.ids]
-    readings = iter(read_pairs(engine, pairs))
+def explain(engine: Engine, sources: Sequence[Source], lines: Sequence[LineOutput]) -> list[Details]:
+    pairs = [(output.source, output.ids) for line in lines for output in line.parts if output.ids]
+    scored = iter(score_tokens(engine, pairs))
     explained = []
-    for line, (best, *alternatives), sentences in answers:
-        tokens, scores, parts = list[str](), list[float](), list[Part]()
-        for found in sentences:
-            reading = next(readings) if found.ids else None  # a sentence that was only copied has none
-            tokens += [*found.tokens, SPECIALS[EOS]] if reading else [found.text]
-            scores += reading.log_probs if reading else [0.0]
-            parts.append(_part(found.source, found, reading))
-        source, inserted = (
-            line.source if isinstance(line.source, str) else "",
-            [t for f in sentences for t in f.inserted],
-        )
-        explained.append(Details(*best, tokens, scores, alternatives, parts, source, inserted))
+    for source, ((best, *alternatives), outputs) in zip(sources, lines, strict=True):
+        tokens: list[str] = []
+        log_probs: list[float] = []
+        parts = []
+        for output in outputs:
+            scores = next(scored) if output.ids else None  # A sentence that was only copied has none.
+            tokens += [*output.tokens, SPECIALS[EOS]] if scores else [output.text]
+            log_probs += scores.log_probs if scores else [0.0]
+            parts.append(_part(output.source, output, scores))
+        inserted = [text for output in outputs for text in output.inserted]
+        source_text = source if isinstance(source, str) else ""
+        explained.append(Details(*best, tokens, log_probs, alternatives, parts, source_text, inserted))
     return explained
 
 
-def _part(source: Sentence, found: Found, reading: Reading | None) -> Part:
-    words = found.text.split()
-    if reading and reading.attention is None:
+def _part(source: Sentence, output: Output, scores: TokenScores | None) -> Part:
+    words = output.text.split()
+    if scores and scores.attention is None:
         return Part(list(source.words), words, None)
     attention = np.full((len(words), len(source.words)), 1e-12)
-    if reading and reading.attention is not None:
-        attention += _target_shares(found.tokens, len(words)) @ reading.attention @ _source_shares(source)
+    if scores and scores.attention is not None:
+        attention += _target_weights(output.tokens, len(words)) @ scores.attention @ _source_weights(source)
     # A placeholder of several words is attended to as one, but each copied word comes from its like.
     places = defaultdict(list)
     for column, word in enumerate(source.words):
@@ -104,22 +102,22 @@ def _part(source: Sentence, found: Found, reading: Reading | None) -> Part:
     return Part(list(source.words), words, attention / attention.sum(axis=1, keepdims=True))
 
 
-def _source_shares(source: Sentence) -> NDArray[np.floating]:
+def _source_weights(source: Sentence) -> NDArray[np.floating]:
     """[tokens, words]: the share of each token that each word has."""
-    shares = np.zeros((len(source.ids), len(source.words)))
+    weights = np.zeros((len(source.ids), len(source.words)))
     for place, (first, following) in enumerate(pairwise([*source.word_of, len(source.words)])):
         covered = max(1, following - first)
-        shares[place, first : first + covered] = 1 / covered
-    return shares
+        weights[place, first : first + covered] = 1 / covered
+    return weights
 
 
-def _target_shares(tokens: list[str], words: int) -> NDArray[np.floating]:
+def _target_weights(tokens: list[str], words: int) -> NDArray[np.floating]:
     """[words, tokens]: how much each token counts in each word."""
-    shares, done, joined = np.zeros((words, len(tokens))), 0, False
+    weights, done, joined = np.zeros((words, len(tokens))), 0, False
     for place, token in enumerate(tokens):
         if size := len(detokenize([token]).split()):
             first = max(0, done - (joined or token.startswith(JOINER)))
             done = first + size
-            shares[first:done, place] = 1 if any(map(str.isalnum, token)) else 0.01  # a word is not its comma
+            weights[first:done, place] = 1 if any(map(str.isalnum, token)) else 0.01  # a word is not its comma
         joined = token.endswith(JOINER) if token else joined
-    return shares
+    return weights

@@ -1,52 +1,80 @@
-"""Hypotheses as text. Different subwords can spell the same text, and a line can have several parts."""
+"""The generator's outputs, and how those of a line's sentences are joined."""
 
 import heapq
 from collections.abc import Iterable, Sequence
 from itertools import product
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, TypeVar
 
-UNSPACED_ENDS = tuple("。！？」』），；")  # after which the next sentence follows with no space
+from nmtkit.text.pipeline import Sentence
+
+UNSPACED_ENDS = tuple("。！？」』），；")  # After these, the next sentence follows with no space.
 
 
 class Translation(NamedTuple):
     text: str
-    log_prob: float  # natural logarithm, end of sentence included
-    score: float  # normalised for length
+    log_prob: float  # It is the natural logarithm, and includes EOS.
+    score: float  # It includes the length and coverage penalties.
 
 
-class _HasText(Protocol):
+class Output(NamedTuple):
+    """One translation of one sentence."""
+
+    translation: Translation
+    source: Sentence
+    ids: list[int]  # They are in reading order. There are none if the model had no part in it.
+    tokens: list[str]  # Each id has its text, with placeholders, case and ending restored.
+    inserted: Sequence[str] = ()  # The model left these placeholders out.
+    truncated: bool = False
+    loops: bool = False
+
     @property
-    def text(self) -> str: ...
+    def text(self) -> str:
+        return self.translation.text
 
 
-Texted = TypeVar("Texted", bound=_HasText)
+class LineOutput(NamedTuple):
+    translations: list[Translation]  # The best comes first.
+    parts: list[Output]  # The best is made of these sentences and pieces of layout.
 
 
-def first_distinct(translations: Iterable[Texted], n: int) -> list[Texted]:
-    """It reads no further than it must, which spares the rest from being decoded."""
-    found: dict[str, Texted] = {}
-    for translation in translations:
-        found.setdefault(translation.text, translation)
-        if len(found) == n:
+HasText = TypeVar("HasText", Translation, Output)
+
+
+def first_distinct(candidates: Iterable[HasText], n: int) -> list[HasText]:
+    """Take the first `n` distinct texts, since different subwords can spell the same one. The rest stay unread."""
+    distinct: dict[str, HasText] = {}
+    for candidate in candidates:
+        distinct.setdefault(candidate.text, candidate)
+        if len(distinct) == n:
             break
-    return list(found.values())
+    return list(distinct.values())
 
 
-def join_parts(parts: Sequence[list[Translation]], separators: Sequence[str | None], n: int) -> list[Translation]:
-    """The best translations of a line, from those of its parts and what comes before each. Their scores add up."""
-    if len(parts) < 2:
-        return parts[0] if parts else [Translation("", 0.0, 0.0)]
-    # By halves, so that a whole document's text is not copied once for each of its sentences.
-    half = len(parts) // 2
-    heads, tails = join_parts(parts[:half], separators[:half], n), join_parts(parts[half:], separators[half:], n)
+def join_line(parts: Sequence[list[Output]], n: int) -> LineOutput:
+    """Make a line's `n` best translations from the n-best lists of its parts. Their scores add up."""
+    best = [outputs[0] for outputs in parts]
+    lists = [[output.translation for output in outputs] for outputs in parts]
+    return LineOutput(_join(lists, [output.source.separator for output in best], n), best)
+
+
+def pool_samples(samples: Sequence[LineOutput]) -> LineOutput:
+    """Make one list of a line's samples. A blank line keeps a single row."""
+    best, *others = sorted(samples, key=lambda sample: -sample.translations[0].score)
+    return best._replace(translations=best.translations + [other.translations[0] for other in others if other.parts])
+
+
+def _join(lists: Sequence[list[Translation]], separators: Sequence[str | None], n: int) -> list[Translation]:
+    if len(lists) < 2:
+        return lists[0] if lists else [Translation("", 0.0, 0.0)]
+    # Joining by halves keeps a whole document's text from being copied once for each of its sentences.
+    half = len(lists) // 2
+    heads = _join(lists[:half], separators[:half], n)
+    tails = _join(lists[half:], separators[half:], n)
     pairs = heapq.nlargest(2 * n, product(heads, tails), key=lambda pair: pair[0].score + pair[1].score)
-    joined = (
-        Translation(_joined(a.text, separators[half], b.text), a.log_prob + b.log_prob, a.score + b.score)
-        for a, b in pairs
-    )
-    return first_distinct(joined, n)
+    return first_distinct((_concatenate(head, separators[half], tail) for head, tail in pairs), n)
 
 
-def _joined(head: str, separator: str | None, tail: str) -> str:
-    between_sentences = "" if head.endswith(UNSPACED_ENDS) else " "
-    return head + (between_sentences if separator is None else separator) + tail
+def _concatenate(head: Translation, separator: str | None, tail: Translation) -> Translation:
+    if separator is None:
+        separator = "" if head.text.endswith(UNSPACED_ENDS) else " "
+    return Translation(head.text + separator + tail.text, head.log_prob + tail.log_prob, head.score + tail.score)

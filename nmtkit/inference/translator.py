@@ -2,11 +2,12 @@
 
 import logging
 import re
+import secrets
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import count
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,15 +19,31 @@ from nmtkit.config.options import NbestSize, Option, SearchOptions, check_value,
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.arrays import as_frames
 from nmtkit.inference.alignment import Details, explain
-from nmtkit.inference.answers import Answer, Job, Line, answer
 from nmtkit.inference.engine import Engine, Item, Source
-from nmtkit.inference.outputs import Translation
+from nmtkit.inference.generator import Generator
+from nmtkit.inference.inputs import Input, with_prefix
+from nmtkit.inference.outputs import LineOutput, Translation, join_line, pool_samples
+from nmtkit.inference.repair import repair
 from nmtkit.inference.scorer import score_pairs, sentence_vectors
 from nmtkit.storage.model import ModelFolder
 from nmtkit.text.glossary import Glossary
 from nmtkit.text.pipeline import TextPipeline
+from nmtkit.text.placeholder_finder import PlaceholderFinder
 
 log = logging.getLogger(__name__)
+
+
+class _Line(NamedTuple):
+    source: Source
+    prefix: str
+    number: int  # It counts from 0 in the file. A sample depends on it and on `draw`.
+    draw: int = 0
+
+
+class _Request(NamedTuple):
+    lines: list[_Line]
+    finder: PlaceholderFinder
+    options: SearchOptions
 
 
 class Translator:
@@ -67,31 +84,34 @@ class Translator:
         return self.from_folders, self._origin
 
     def translate(self, lines: Iterable[Source], **options: Any) -> list[str]:
-        """The best translation of each line. The options are those of `nmtkit translate`, and:
+        """Give the best translation of each line. The options are those of `nmtkit translate`, and these:
 
         prefixes: the start of each line's translation.
         terms: source terms, and the target terms that replace them.
         protect: regular expressions, whose matches come through unchanged.
         first_line: the number of the first of these lines in their file, on which samples depend.
         """
-        return [translations[0].text for translations in self.nbest(lines, 1, **options)]
+        request = self._request(lines, **options)
+        outputs = self._translate(request, 1)
+        self._warn_of_truncation(request, outputs)
+        return [output.translations[0].text for output in outputs]
 
     def nbest(self, lines: Iterable[Source], n: int, **options: Any) -> list[list[Translation]]:
-        """The `n` best distinct translations of each line, best first, or `n` samples. A blank line has one."""
-        n = check_value("n", n, NbestSize) or 1
-        return [each.translations for each in self._answers(self._job(lines, **options), n)]
+        """Give the `n` best distinct translations of each line, best first, or `n` samples. A blank line has one."""
+        return [output.translations for output in self._nbest(self._request(lines, **options), n)]
 
     def details(self, lines: Iterable[Source], n: int | None = None, **options: Any) -> list[Details]:
-        """Each line's translation with its token scores, attention and alternatives: the rest of an `n`-best list.
+        """Give each line's translation with its token scores, attention and alternatives: the rest of an `n`-best list.
 
         With no `n`, the translation is that of `translate`, and a second search finds alternatives to fill the beam.
         """
-        job, n = self._job(lines, **options), check_value("n", n, NbestSize)
-        answers, search = self._answers(job, n or 1), job.options
-        if n is None and not search.sample and search.beam > 1:
-            for (_, best, _), (_, others, _) in zip(answers, answer(self.engine, job, search.beam), strict=True):
-                best += [other for other in others if other.text != best[0].text][: search.beam - 1]
-        return explain(self.engine, answers)
+        request = self._request(lines, **options)
+        outputs = self._nbest(request, n)
+        beam = request.options.beam
+        if n is None and not request.options.sample and beam > 1:
+            for (best, _), (others, _) in zip(outputs, self._translate(request, beam), strict=True):
+                best += [other for other in others if other.text != best[0].text][: beam - 1]
+        return explain(self.engine, [line.source for line in request.lines], outputs)
 
     def score(self, sources: Iterable[Source], targets: Iterable[str]) -> list[float]:
         """log P(target | source) for each pair: the natural logarithm, end of sentence included."""
@@ -110,8 +130,36 @@ class Translator:
                 "this model has no attention over source words, so it aligns none. Use the default preset."
             )
 
+    def _translate(self, request: _Request, n: int) -> list[LineOutput]:
+        """Cut the lines into sentences, search for all of these together, and join each line's results."""
+        options = request.options
+        seed = secrets.randbits(64) if options.seed is None else options.seed
+        inputs_by_line = []
+        for line in request.lines:
+            sentences = self.engine.read_sentences(line.source, request.finder, options.split)
+            inputs = [Input(each, (seed, line.number, line.draw, place)) for place, each in enumerate(sentences)]
+            inputs_by_line.append(with_prefix(self.engine, inputs, line.prefix) if line.prefix.strip() else inputs)
+        inputs = list(chain.from_iterable(inputs_by_line))
+
+        generator = Generator(self.engine, options, n)
+        outputs = generator.generate(inputs)
+        parts = iter(repair(generator, inputs, outputs))
+
+        return [join_line(list(chain(*islice(parts, len(each)))), generator.nbest) for each in inputs_by_line]
+
+    def _nbest(self, request: _Request, n: int | None) -> list[LineOutput]:
+        size = check_value("n", n, NbestSize) or 1
+        if request.options.sample:
+            draws = [line._replace(draw=draw) for line in request.lines for draw in range(size)]
+            samples = self._translate(request._replace(lines=draws), 1)
+            outputs = [pool_samples(samples[start : start + size]) for start in range(0, len(samples), size)]
+        else:
+            outputs = self._translate(request, size)
+        self._warn_of_truncation(request, outputs)
+        return outputs
+
     @checked
-    def _job(
+    def _request(
         self,
         lines: Any,
         prefixes: Any = None,
@@ -119,7 +167,7 @@ class Translator:
         protect: Any = None,
         first_line: Annotated[int, Option(least=0)] = 0,
         **options: Any,
-    ) -> Job:
+    ) -> _Request:
         sources = self._sources(lines)
         prefixes = [""] * len(sources) if prefixes is None else _listed(prefixes)
         if len(prefixes) != len(sources):
@@ -127,21 +175,23 @@ class Translator:
         finder = self.engine.pipeline.finder._replace(
             protected=_patterns(protect or ()), glossary=Glossary(terms) if isinstance(terms, Mapping) else terms
         )
-        return Job(list(map(Line, sources, count(first_line), prefixes)), finder, checked(SearchOptions)(**options))
+        numbers = range(first_line, first_line + len(sources))
+        return _Request(list(map(_Line, sources, prefixes, numbers)), finder, checked(SearchOptions)(**options))
 
-    def _answers(self, job: Job, n: int) -> list[Answer]:
-        answers = answer(self.engine, job, n)
-        cut = [str(each.line.number + 1) for each in answers if any(found.truncated for found in each.parts)]
+    def _warn_of_truncation(self, request: _Request, outputs: Sequence[LineOutput]) -> None:
+        pairs = zip(request.lines, outputs, strict=True)
+        cut = [str(line.number + 1) for line, output in pairs if any(part.truncated for part in output.parts)]
         if cut and self._warns:
             lines = f"line{'s' * (len(cut) > 1)} {', '.join(cut[:10])}{f' and {len(cut) - 10} more' * (len(cut) > 10)}"
             log.warning(f"Warning: {lines}: the translation reached the length limit, and was cut (see --max-length).")
-        return answers
 
-    def _sources(self, lines: Iterable[Source]) -> list[Source]:
-        if not (width := self.processor.settings.source_features):
-            return list(_listed(cast(Iterable[str], lines)))
-        given, frames = list(_iterable(lines)), dict[int, Source]()
-        for number, item in enumerate(given):  # an array that is given many times stays one
+    def _sources(self, lines: Iterable[Any]) -> list[Source]:
+        width = self.processor.settings.source_features
+        if not width:
+            return list(_listed(lines))
+        given = list(_iterable(lines))
+        frames: dict[int, Source] = {}
+        for number, item in enumerate(given):  # An array that is given many times stays one object.
             if id(item) not in frames:
                 frames[id(item)] = as_frames(item, width, f"item {number} of the list")
         return [frames[id(item)] for item in given]

@@ -1,5 +1,7 @@
-"""The networks.
+"""The networks, written as their papers' equations.
 
-Shapes: B sentences, N hypotheses, S source tokens, T target tokens,
-D width, H heads, L layers, V target vocabulary.
+Speed and precision are applied from outside, by `backends` and `training`. The few tricks that a network needs in
+order to run at all on padded batches and beams are in `kernels`.
+
+Shapes: B sentences, N hypotheses, S source tokens, T target tokens, I inputs, D width, H heads, V target vocabulary.
 """

@@ -1,23 +1,24 @@
 """Attention: for each query, an average of the source's values, weighted by how well their keys match it."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from nmtkit.config.settings import ModelConfig
-from nmtkit.models.encoders import Encoded
-from nmtkit.models.linear import Linear, random_weights
+from nmtkit.models.encoders import EncoderOutput
+from nmtkit.models.kernels import attend_by_sentence, random_weights
 
 
 class AttentionMemory(NamedTuple):
     keys: Tensor  # [B, H, S, D/H]
     values: Tensor  # [B, H, S, D/H]
-    bias: Tensor  # [B, 1, 1, S], minus infinity on padding
+    mask: Tensor  # [B, 1, 1, S]. It is added to the energies, and is minus infinity on padding.
 
 
 class Attention(nn.Module):
-    """Luong et al. 2015's dot product. A subclass replaces `match`, or any of the four maps."""
+    """Luong et al. 2015, section 3.1, "dot". A subclass replaces `match`, or any of the four projections."""
 
     heads = 1
 
@@ -29,68 +30,69 @@ class Attention(nn.Module):
         self.output: nn.Module = nn.Identity()
 
     def match(self, queries: Tensor, keys: Tensor) -> Tensor:
-        """[B, H, Q, S] from `queries` [B, H, Q, D/H] and `keys` [B, H, S, D/H]."""
+        """Give the energies [B, H, Q, S] of `queries` [B, H, Q, D/H] and `keys` [B, H, S, D/H]."""
         return queries @ keys.mT
 
-    def remember(self, source: Encoded) -> AttentionMemory:
-        """The part that depends on the source alone, computed once for each sentence."""
-        bias = torch.where(source.mask, 0, -torch.inf).to(source.states.dtype)[:, None, None]
-        return AttentionMemory(self._by_head(self.key(source.states)), self._by_head(self.value(source.values)), bias)
+    def project_memory(self, source: EncoderOutput) -> AttentionMemory:
+        """Project the keys and values. They depend on the source alone, so this runs once for each sentence."""
+        mask = torch.where(source.mask, 0, -torch.inf).to(source.states.dtype)[:, None, None]
+        keys = self._split_heads(self.key(source.states))
+        values = self._split_heads(self.value(source.values))
+        return AttentionMemory(keys, values, mask)
 
-    def forward(self, states: Tensor, memory: AttentionMemory, owners: Tensor | None) -> tuple[Tensor, Tensor]:
-        """For the decoder's `states` [N, T, D], the contexts [N, T, D] and the heads' mean weights [N, T, S]."""
+    def attend(self, queries: Tensor, memory: AttentionMemory) -> tuple[Tensor, Tensor]:
+        """Bahdanau et al. 2015, equations 5 and 6. From `queries` [B, Q, D], give [B, Q, D] and weights [B, Q, S]."""
+        energies = self.match(self._split_heads(queries), memory.keys)
+        weights = (energies + memory.mask).softmax(dim=3)
+        contexts = weights @ memory.values
+        return contexts.transpose(1, 2).flatten(2), weights.detach().mean(dim=1)
+
+    def forward(self, states: Tensor, memory: AttentionMemory, sentence_index: Tensor | None) -> tuple[Tensor, Tensor]:
+        """For the decoder's `states` [N, T, D], give the contexts [N, T, D] and the heads' mean weights [N, T, S]."""
         queries = self.query(states)
-        if owners is None:
-            contexts, weights = self._attend(queries, memory)
-            return self.output(contexts), weights
-        # A sentence's hypotheses are only more queries of the same memory. Each gets a slot in a grid [B, K].
-        ranks = torch.arange(len(owners), device=owners.device) - torch.searchsorted(owners, owners)
-        sentences, most = len(memory.keys), int(ranks.max()) + 1
-        slots = owners * most + ranks
-        grid = queries.new_zeros(sentences * most, *queries.shape[1:]).index_put_((slots,), queries)
-        found = self._attend(grid.view(sentences, -1, grid.size(2)), memory)
-        contexts, weights = (each.reshape(*grid.shape[:2], -1).index_select(0, slots) for each in found)
+        if sentence_index is None:
+            contexts, weights = self.attend(queries, memory)
+        else:
+            attend = partial(self.attend, memory=memory)
+            contexts, weights = attend_by_sentence(attend, queries, sentence_index, len(memory.keys))
         return self.output(contexts), weights
 
-    def _attend(self, queries: Tensor, memory: AttentionMemory) -> tuple[Tensor, Tensor]:
-        """[B, Q, D] and [B, Q, S] from `queries` [B, Q, D]."""
-        weights = (self.match(self._by_head(queries), memory.keys) + memory.bias).softmax(dim=3)
-        return (weights @ memory.values).transpose(1, 2).flatten(2), weights.detach().mean(dim=1)
-
-    def _by_head(self, vectors: Tensor) -> Tensor:
+    def _split_heads(self, vectors: Tensor) -> Tensor:
         return vectors.unflatten(2, (self.heads, -1)).transpose(1, 2).contiguous()
 
 
 class GeneralAttention(Attention):
-    """Luong et al. 2015: query · W state."""
+    """Luong et al. 2015, section 3.1, "general": query · W state."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
-        self.key = Linear(config.width, config.width, bias=False)
+        self.key = nn.Linear(config.width, config.width, bias=False)
 
 
 class AdditiveAttention(Attention):
-    """Bahdanau et al. 2015: v · tanh(W query + U state)."""
+    """Bahdanau et al. 2015, appendix A.1.2: v · tanh(W query + U state)."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
-        self.query, self.key = Linear(config.width, config.width, bias=False), Linear(config.width, config.width)
+        self.query = nn.Linear(config.width, config.width, bias=False)
+        self.key = nn.Linear(config.width, config.width)
         self.vector = nn.Parameter(random_weights(1 / config.width, config.width))
 
     def match(self, queries: Tensor, keys: Tensor) -> Tensor:
-        # tanh(x) = 2 sigmoid(2x) - 1, whose constant the softmax ignores. The sigmoid is several times faster.
-        return (2 * queries[:, :, :, None]).add(keys[:, :, None], alpha=2).sigmoid_() @ (2 * self.vector)
+        return torch.tanh(queries[:, :, :, None] + keys[:, :, None]) @ self.vector
 
 
 class MultiHeadAttention(Attention):
-    """Vaswani et al. 2017: several scaled dot products, each in a subspace of its own."""
+    """Vaswani et al. 2017, section 3.2: several scaled dot products, each in a subspace of its own."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
         self.heads = config.heads
-        self.query, self.key, self.value, output = (Linear(config.width, config.width, bias=False) for _ in range(4))
-        nn.init.zeros_(output.weight)  # untrained attention would add only noise
-        self.output = output
+        self.query = nn.Linear(config.width, config.width, bias=False)
+        self.key = nn.Linear(config.width, config.width, bias=False)
+        self.value = nn.Linear(config.width, config.width, bias=False)
+        self.output = nn.Linear(config.width, config.width, bias=False)
+        nn.init.zeros_(self.output.weight)  # Untrained attention would add only noise.
 
     def match(self, queries: Tensor, keys: Tensor) -> Tensor:
         return queries @ keys.mT * queries.size(3) ** -0.5

@@ -8,117 +8,142 @@ from torch import Tensor, nn
 from nmtkit.config.settings import ModelConfig
 from nmtkit.decoding.predictor import Memory, State
 from nmtkit.models.attention import ATTENTIONS
-from nmtkit.models.bridge import Source
+from nmtkit.models.bridge import BridgeOutput
 from nmtkit.models.cells import CELLS, CellState
-from nmtkit.models.dropout import dropout
-from nmtkit.models.encoders import Stack
-from nmtkit.models.linear import Linear
+from nmtkit.models.encoders import RecurrentStack
+from nmtkit.models.kernels import Dropout
 
 
-class Decoded(NamedTuple):
-    features: Tensor  # [N, T, D]: what the output layer reads
+class DecoderOutput(NamedTuple):
+    features: Tensor  # [N, T, D]. The output layer reads these.
     state: State
     attention: Tensor | None  # [N, T, S]
 
 
-class PlainState(NamedTuple):
-    layers: list[CellState]
-    summary: Tensor  # [N, D], or [N, 0] if there is none
-    fed: Tensor  # the last features [N, D] with input feeding, or else [N, 0]
-
-
-class PlainDecoder(Stack):
-    """A stack of cells, with any attention outside it: before it (Bahdanau et al.) or after it (Luong et al.)."""
-
-    def __init__(self, config: ModelConfig) -> None:
-        width, layers = config.width, config.decoder_layers
-        super().__init__(width, layers, config.decoder_residual, config.decoder_norm)
-        self.config = config
-        self.attention = None if config.attention == "none" else ATTENTIONS[config.attention](config)
-        self.looks_first = config.attend_from == "previous"
-        inputs = width * (1 + config.summary_repeats + config.input_feeding + self.looks_first)
-        self.layers = nn.ModuleList(CELLS[config.decoder_cell](width if n else inputs, width) for n in range(layers))
-        contexts = config.summary_repeats + bool(self.attention)
-        if config.readout == "tanh":
-            self.readout = Linear((1 + contexts) * width, width, bias=False)
-        elif config.readout == "maxout":
-            self.readout = Linear((2 + contexts) * width, 2 * width)
-
-    def start(self, source: Source) -> tuple[Memory, PlainState]:
-        memory = self.attention.remember(source.encoded) if self.attention else []
-        fed = source.summary.new_zeros(len(source.summary), self.config.width * self.config.input_feeding)
-        return memory, PlainState(source.first, source.summary, fed)
-
-    def forward(self, embedded: Tensor, memory: Memory, state: PlainState, owners: Tensor | None) -> Decoded:
-        # Where a step needs the one before it to have passed through every layer, no layer can take a whole sequence.
-        stepwise, embedded = self.looks_first or self.config.input_feeding, dropout(embedded)
-        if not stepwise or embedded.size(1) == 1:
-            return self._read(embedded, memory, state, owners)
-        features, weights = [], []
-        for token in embedded.split(1, dim=1):
-            outputs, state, attention = self._read(token, memory, state, owners)
-            features.append(outputs)
-            weights += [] if attention is None else [attention]
-        return Decoded(torch.cat(features, dim=1), state, torch.cat(weights, dim=1) if weights else None)
-
-    def _read(self, embedded: Tensor, memory: Memory, state: PlainState, owners: Tensor | None) -> Decoded:
-        contexts, weights = [state.summary[:, None].expand(-1, embedded.size(1), -1)], None
-        if self.attention and self.looks_first:
-            context, weights = self.attention(state.layers[-1][0][:, None], memory, owners)
-            contexts.append(context)
-        inputs = torch.cat([embedded, *contexts, state.fed[:, None].expand(-1, embedded.size(1), -1)], dim=2)
-        hidden, layers = embedded, []  # [N, T, D]
-        for depth, layer in enumerate(self.layers):
-            outputs, after = layer(inputs, state.layers[depth])
-            inputs = hidden = self.join(depth, hidden, outputs)
-            layers.append(after)
-        if self.attention and not self.looks_first:
-            context, weights = self.attention(hidden, memory, owners)
-            contexts.append(context)
-        features = self._read_out(hidden, contexts, embedded)
-        fed = features[:, -1] if self.config.input_feeding else state.fed
-        return Decoded(features, PlainState(layers, state.summary, fed), weights)
-
-    def _read_out(self, hidden: Tensor, contexts: list[Tensor], embedded: Tensor) -> Tensor:
-        if self.config.readout == "tanh":
-            return dropout(self.readout(torch.cat([hidden, *contexts], dim=2)).tanh())
-        if self.config.readout == "maxout":
-            first, second = self.readout(torch.cat([hidden, *contexts, embedded], dim=2)).chunk(2, dim=2)
-            return dropout(first + (second - first).relu())  # the greater of the two, with a cheaper gradient
-        return hidden
-
-
 class AttentiveDecoder(nn.Module):
-    """Cell, attention, cell and so on, each added to a running sum that it reads through a layer norm.
+    """The default decoder. Cells and attention alternate, as pre-norm residual blocks: x' = x + block(norm(x)).
 
     No layer reads the output of a higher one, so each takes a whole sequence in one call.
     """
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        width, layers = config.width, config.decoder_layers
+        width = config.width
+        layers = config.decoder_layers
+        self.dropout = Dropout()
         self.layers = nn.ModuleList(CELLS[config.decoder_cell](width, width) for _ in range(layers))
         self.layer_norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(layers))
         self.attentions = nn.ModuleList(ATTENTIONS[config.attention](config) for _ in range(layers - 1))
         self.attention_norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(layers - 1))
         self.final_norm = nn.LayerNorm(width)
 
-    def start(self, source: Source) -> tuple[Memory, State]:
-        memory = [attention.remember(source.encoded) for attention in self.attentions]  # type: ignore[operator]
-        return memory, [source.summary, *source.first]
+    def initial_state(self, source: BridgeOutput) -> tuple[Memory, State]:
+        memory = [attention.project_memory(source.encoded) for attention in self.attentions]  # type: ignore[operator]
+        return memory, [source.summary, *source.initial_states]
 
-    def forward(self, embedded: Tensor, memory: Memory, state: State, owners: Tensor | None) -> Decoded:
-        summary, *layers = state
-        total, next_state, weights = dropout(with_summary(embedded, summary)), [summary], None  # [N, T, D]
+    def forward(self, embedded: Tensor, memory: Memory, state: State, sentence_index: Tensor | None) -> DecoderOutput:
+        summary, *cell_states = state
+        hidden = self.dropout(add_summary(embedded, summary))  # [N, T, D]
+        next_state = [summary]
+        weights = None
         for depth, layer in enumerate(self.layers):
-            outputs, after = layer(self.layer_norms[depth](total), layers[depth])
-            next_state.append(after)
-            total = total + dropout(outputs)
+            outputs, cell_state = layer(self.layer_norms[depth](hidden), cell_states[depth])
+            next_state.append(cell_state)
+            hidden = hidden + self.dropout(outputs)
             if depth < len(self.attentions):
-                context, weights = self.attentions[depth](self.attention_norms[depth](total), memory[depth], owners)
-                total = total + dropout(context)
-        return Decoded(self.final_norm(total), next_state, weights)
+                queries = self.attention_norms[depth](hidden)
+                context, weights = self.attentions[depth](queries, memory[depth], sentence_index)
+                hidden = hidden + self.dropout(context)
+        return DecoderOutput(self.final_norm(hidden), next_state, weights)
 
 
-def with_summary(embedded: Tensor, summary: Tensor) -> Tensor:
+class PlainState(NamedTuple):
+    layers: list[CellState]
+    summary: Tensor  # It is [N, D], or [N, 0] if the decoder gets none.
+    input_feed: Tensor  # It holds the last features [N, D] with input feeding, and is otherwise [N, 0].
+
+
+class PlainDecoder(RecurrentStack):
+    """A stack of cells, as in Sutskever et al. 2014 and Cho et al. 2014.
+
+    Any attention comes before the stack (Bahdanau et al. 2015) or after it (Luong et al. 2015).
+    """
+
+    def __init__(self, config: ModelConfig) -> None:
+        width = config.width
+        super().__init__(width, config.decoder_layers, config.decoder_residual, config.decoder_norm)
+        self.config = config
+        self.attention = None if config.attention == "none" else ATTENTIONS[config.attention](config)
+        self.attends_first = config.attend_from == "previous"
+        inputs = width * (1 + config.summary_repeats + config.input_feeding + self.attends_first)
+        cell = CELLS[config.decoder_cell]
+        self.layers = nn.ModuleList(cell(width if depth else inputs, width) for depth in range(config.decoder_layers))
+        contexts = config.summary_repeats + bool(self.attention)
+        if config.readout == "tanh":
+            self.readout = nn.Linear((1 + contexts) * width, width, bias=False)
+        elif config.readout == "maxout":
+            self.readout = nn.Linear((2 + contexts) * width, 2 * width)
+            self.maxout = Maxout()
+
+    def initial_state(self, source: BridgeOutput) -> tuple[Memory, PlainState]:
+        memory = self.attention.project_memory(source.encoded) if self.attention else []
+        input_feed = source.summary.new_zeros(len(source.summary), self.config.width * self.config.input_feeding)
+        return memory, PlainState(source.initial_states, source.summary, input_feed)
+
+    def forward(
+        self, embedded: Tensor, memory: Memory, state: PlainState, sentence_index: Tensor | None
+    ) -> DecoderOutput:
+        embedded = self.dropout(embedded)
+        # Where a step needs the one before it to have passed through every layer, no layer can take a whole sequence.
+        step_by_step = self.attends_first or self.config.input_feeding
+        if not step_by_step or embedded.size(1) == 1:
+            return self._decode(embedded, memory, state, sentence_index)
+        features = []
+        weights = []
+        for token in embedded.split(1, dim=1):
+            outputs, state, attention = self._decode(token, memory, state, sentence_index)
+            features.append(outputs)
+            if attention is not None:
+                weights.append(attention)
+        return DecoderOutput(torch.cat(features, dim=1), state, torch.cat(weights, dim=1) if weights else None)
+
+    def _decode(
+        self, embedded: Tensor, memory: Memory, state: PlainState, sentence_index: Tensor | None
+    ) -> DecoderOutput:
+        length = embedded.size(1)
+        contexts = [state.summary[:, None].expand(-1, length, -1)]
+        weights = None
+        if self.attention and self.attends_first:  # Bahdanau et al. attend from the previous state.
+            context, weights = self.attention(state.layers[-1][0][:, None], memory, sentence_index)
+            contexts.append(context)
+        inputs = torch.cat([embedded, *contexts, state.input_feed[:, None].expand(-1, length, -1)], dim=2)
+        hidden = embedded  # [N, T, D]
+        cell_states = []
+        for depth, layer in enumerate(self.layers):
+            outputs, cell_state = layer(inputs, state.layers[depth])
+            inputs = hidden = self.add_and_norm(depth, hidden, outputs)
+            cell_states.append(cell_state)
+        if self.attention and not self.attends_first:  # Luong et al. attend from the current state.
+            context, weights = self.attention(hidden, memory, sentence_index)
+            contexts.append(context)
+        features = self._read_out(hidden, contexts, embedded)
+        input_feed = features[:, -1] if self.config.input_feeding else state.input_feed
+        return DecoderOutput(features, PlainState(cell_states, state.summary, input_feed), weights)
+
+    def _read_out(self, hidden: Tensor, contexts: list[Tensor], embedded: Tensor) -> Tensor:
+        if self.config.readout == "tanh":  # This is equation 5 of Luong et al.
+            return self.dropout(self.readout(torch.cat([hidden, *contexts], dim=2)).tanh())
+        if self.config.readout == "maxout":  # This is the deep output of Bahdanau et al., appendix A.2.2.
+            return self.dropout(self.maxout(self.readout(torch.cat([hidden, *contexts, embedded], dim=2))))
+        return hidden
+
+
+class Maxout(nn.Module):
+    """Goodfellow et al. 2013, with two pieces."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.maximum(*inputs.chunk(2, dim=-1))
+
+
+def add_summary(embedded: Tensor, summary: Tensor) -> Tensor:
     return embedded + summary[:, None] if summary.size(1) else embedded

@@ -1,4 +1,4 @@
-"""Recurrent encoders. They run on padded batches, as packed sequences would leave the fused kernel."""
+"""Recurrent encoders. They run on padded batches, because packed sequences would leave the fused kernel."""
 
 from typing import NamedTuple
 
@@ -8,114 +8,113 @@ from torch.nn import functional
 
 from nmtkit.config.settings import ModelConfig
 from nmtkit.models.cells import CELLS, CellState
-from nmtkit.models.dropout import dropout
+from nmtkit.models.kernels import Dropout, gather_positions, last_real_state
 
 
-class Encoded(NamedTuple):
-    states: Tensor  # [B, S, D]: what attention compares its queries with
-    values: Tensor  # [B, S, D]: what it averages
-    mask: Tensor  # [B, S], true for real tokens
-    last: list[CellState]  # each layer's state after the whole sentence
+class EncoderOutput(NamedTuple):
+    states: Tensor  # [B, S, D]. Attention's keys come from these.
+    values: Tensor  # [B, S, D]. Attention's values come from these.
+    mask: Tensor  # [B, S]. It is false on padding.
+    final_states: list[CellState]  # Each layer has its state after the whole sentence.
 
 
-class Stack(nn.Module):
-    """What joins recurrent layers: dropout, and maybe a residual connection and a layer norm."""
+class RecurrentStack(nn.Module):
+    """Between its layers there is dropout, and optionally a residual connection and a layer norm."""
 
     def __init__(self, width: int, layers: int, residual: bool, norm: bool) -> None:
         super().__init__()
         self.residual = residual
+        self.dropout = Dropout()
         self.norms = nn.ModuleList(nn.LayerNorm(width) if norm else nn.Identity() for _ in range(layers))
 
-    def join(self, depth: int, inputs: Tensor, outputs: Tensor) -> Tensor:
-        return self.norms[depth](inputs + dropout(outputs) if self.residual else dropout(outputs))
+    def add_and_norm(self, depth: int, inputs: Tensor, outputs: Tensor) -> Tensor:
+        outputs = self.dropout(outputs)
+        return self.norms[depth](inputs + outputs if self.residual else outputs)
 
 
-class ForwardEncoder(Stack):
-    """A stack of one-way cells, as in Sutskever et al. 2014."""
+class ForwardEncoder(RecurrentStack):
+    """Sutskever et al. 2014, section 2: a stack of one-way cells."""
 
     def __init__(self, config: ModelConfig) -> None:
-        width, cell = config.source_width, CELLS[config.encoder_cell]
+        width = config.source_width
         super().__init__(width, config.encoder_layers, config.encoder_residual, config.encoder_norm)
+        cell = CELLS[config.encoder_cell]
         self.layers = nn.ModuleList(cell(width + 1, width, bias=False) for _ in range(config.encoder_layers))
 
-    def forward(self, embedded: Tensor, mask: Tensor) -> Encoded:
+    def forward(self, embedded: Tensor, mask: Tensor) -> EncoderOutput:
         # A layer gives only the state after its last step, so the padding must come first and change nothing.
-        # For that, the bias is the weight of an extra input: 1 on a token, 0 on padding. Zeros in leave zeros.
-        positions, lengths = torch.arange(mask.size(1), device=mask.device), mask.sum(1, keepdim=True)
-        padding_first = (positions + lengths) % mask.size(1)
-        real = mask.gather(1, padding_first)[..., None].to(embedded.dtype)
-        states, last = dropout(reorder(embedded, padding_first)), []
+        # For that, the bias is the weight of an extra input, which is 1 on a token and 0 on padding.
+        positions = torch.arange(mask.size(1), device=mask.device)
+        lengths = mask.sum(1, keepdim=True)
+        left_padded = (positions + lengths) % mask.size(1)
+        is_token = mask.gather(1, left_padded)[..., None].to(embedded.dtype)
+        states = self.dropout(gather_positions(embedded, left_padded))
+        final_states = []
         for depth, layer in enumerate(self.layers):
-            outputs, state = layer(torch.cat([states * real, real], dim=2))
-            states = self.join(depth, states, outputs)
-            last.append(state)
-        states = reorder(states, (positions - lengths) % mask.size(1))
-        return Encoded(states, states, mask, last)
+            outputs, state = layer(torch.cat([states * is_token, is_token], dim=2))
+            states = self.add_and_norm(depth, states, outputs)
+            final_states.append(state)
+        states = gather_positions(states, (positions - lengths) % mask.size(1))
+        return EncoderOutput(states, states, mask, final_states)
 
 
-class BidirectionalEncoder(Stack):
-    """Layers of two half-width cells, one in each direction."""
+class BidirectionalEncoder(RecurrentStack):
+    """Bahdanau et al. 2015, section 3.2: each layer has a half-width cell for each direction."""
 
-    reads_at_once = 1  # states of the layer below
+    states_per_input = 1
 
     def __init__(self, config: ModelConfig) -> None:
-        width, layers, cell = config.source_width, config.encoder_layers, CELLS[config.encoder_cell]
+        width = config.source_width
+        layers = config.encoder_layers
         super().__init__(width, layers, config.encoder_residual, config.encoder_norm)
-        self.rightward = nn.ModuleList(cell(self.reads_at_once * width, width // 2) for _ in range(layers))
-        self.leftward = nn.ModuleList(cell(self.reads_at_once * width, width // 2) for _ in range(layers))
+        cell = CELLS[config.encoder_cell]
+        self.rightward = nn.ModuleList(cell(self.states_per_input * width, width // 2) for _ in range(layers))
+        self.leftward = nn.ModuleList(cell(self.states_per_input * width, width // 2) for _ in range(layers))
 
-    def forward(self, embedded: Tensor, mask: Tensor) -> Encoded:
-        states, last = dropout(embedded), []
+    def forward(self, embedded: Tensor, mask: Tensor) -> EncoderOutput:
+        states = self.dropout(embedded)
+        final_states = []
         for depth in range(len(self.rightward)):
-            outputs, state = self.both_ways(depth, states, mask)
-            states = self.join(depth, states, outputs)
-            last.append(state)
-        return Encoded(states, states, mask, last)
+            outputs, state = self.both_directions(depth, states, mask)
+            states = self.add_and_norm(depth, states, outputs)
+            final_states.append(state)
+        return EncoderOutput(states, states, mask, final_states)
 
-    def both_ways(self, depth: int, inputs: Tensor, mask: Tensor) -> tuple[Tensor, CellState]:
-        positions, end = torch.arange(mask.size(1), device=mask.device), mask.sum(1, keepdim=True) - 1  # [B, 1]
-        backwards = torch.where(mask, end - positions, positions)  # each sentence reversed, its padding still last
-        from_left, state = self.rightward[depth](inputs)
-        from_right, _ = self.leftward[depth](reorder(inputs, backwards))
-        # The state has gone on through the padding, so the last outputs stand for all of it.
-        ends = torch.cat([at_end(from_left, mask), at_end(from_right, mask)], dim=1)
-        return torch.cat([from_left, reorder(from_right, backwards)], dim=2), [ends.clone() for _ in state]
+    def both_directions(self, depth: int, inputs: Tensor, mask: Tensor) -> tuple[Tensor, CellState]:
+        positions = torch.arange(mask.size(1), device=mask.device)
+        last_position = mask.sum(1, keepdim=True) - 1  # [B, 1]
+        reverse = torch.where(mask, last_position - positions, positions)  # The padding stays last.
+        forward, state = self.rightward[depth](inputs)
+        backward, _ = self.leftward[depth](gather_positions(inputs, reverse))
+        # The state has run on through the padding, so the last real outputs stand in for all of it.
+        final = torch.cat([last_real_state(forward, mask), last_real_state(backward, mask)], dim=1)
+        return torch.cat([forward, gather_positions(backward, reverse)], dim=2), [final.clone() for _ in state]
 
 
 class PyramidalEncoder(BidirectionalEncoder):
-    """Chan et al. 2016: each layer reads two neighbouring states at once, and so has half as many."""
+    """Chan et al. 2016, the listener: each layer reads two neighbouring states at once, and so has half as many."""
 
-    reads_at_once = 2
+    states_per_input = 2
 
-    def forward(self, embedded: Tensor, mask: Tensor) -> Encoded:
-        states, last = dropout(embedded), []
+    def forward(self, embedded: Tensor, mask: Tensor) -> EncoderOutput:
+        states = self.dropout(embedded)
+        final_states = []
         for depth in range(len(self.rightward)):
             pairs = functional.pad(states * mask[..., None], (0, 0, 0, mask.size(1) % 2)).unflatten(1, (-1, 2))
             mask = mask[:, ::2]
-            outputs, state = self.both_ways(depth, pairs.flatten(2), mask)
-            states = self.join(depth, pairs.mean(dim=2), outputs)
-            last.append(state)
-        return Encoded(states, states, mask, last)
+            outputs, state = self.both_directions(depth, pairs.flatten(2), mask)
+            states = self.add_and_norm(depth, pairs.mean(dim=2), outputs)
+            final_states.append(state)
+        return EncoderOutput(states, states, mask, final_states)
 
 
 class NoEncoder(nn.Module):
-    """For a source that another network has encoded already."""
+    """It serves a source that another network has already encoded, such as an image's vector."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
+        self.dropout = Dropout()
 
-    def forward(self, embedded: Tensor, mask: Tensor) -> Encoded:
-        states = dropout(embedded)
-        return Encoded(states, states, mask, [[at_end(states, mask)]])
-
-
-def at_end(states: Tensor, mask: Tensor) -> Tensor:
-    """[B, D]: each sentence's last real state."""
-    return reorder(states, mask.sum(1, keepdim=True) - 1)[:, 0]
-
-
-def reorder(states: Tensor, positions: Tensor) -> Tensor:
-    """[B, P, D]: from each sentence of `states` [B, S, D], its own `positions` [B, P]."""
-    batch, length, width = states.shape
-    rows = positions + length * torch.arange(batch, device=states.device)[:, None]
-    return states.reshape(-1, width).index_select(0, rows.flatten()).view(batch, -1, width)
+    def forward(self, embedded: Tensor, mask: Tensor) -> EncoderOutput:
+        states = self.dropout(embedded)
+        return EncoderOutput(states, states, mask, [[last_real_state(states, mask)]])

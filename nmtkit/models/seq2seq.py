@@ -5,15 +5,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nmtkit.config.settings import ModelConfig
-from nmtkit.decoding.predictor import Memory, State, Step, real_positions
+from nmtkit.decoding.predictor import Memory, SourceBatch, State, Step
 from nmtkit.errors import NmtkitError
 from nmtkit.models.attention import ATTENTIONS
-from nmtkit.models.bridge import Bridge, Source
+from nmtkit.models.bridge import Bridge, BridgeOutput
 from nmtkit.models.cells import CELLS
 from nmtkit.models.convolutional import ConvolutionalDecoder, ConvolutionalEncoder
-from nmtkit.models.decoders import AttentiveDecoder, Decoded, PlainDecoder
+from nmtkit.models.decoders import AttentiveDecoder, DecoderOutput, PlainDecoder
 from nmtkit.models.encoders import BidirectionalEncoder, ForwardEncoder, NoEncoder, PyramidalEncoder
-from nmtkit.models.linear import lookup
 from nmtkit.text.processor import TextProcessor
 
 ENCODERS = {
@@ -31,18 +30,21 @@ DECODERS: dict[str, type[PlainDecoder | AttentiveDecoder | ConvolutionalDecoder]
 
 
 def check_parts(config: ModelConfig) -> None:
-    """The tables alone know their names, so that a new cell or attention is one class and one row."""
+    """Check the parts' names against the tables, so that a new cell or attention is one class and one row."""
     for setting, names in ("encoder_cell", CELLS), ("decoder_cell", CELLS), ("attention", ["none", *ATTENTIONS]):
         if (name := getattr(config, setting)) not in names:
             raise NmtkitError(f"setting model.{setting}={name}: there is no such part. Choose from {', '.join(names)}.")
 
 
 class Seq2Seq(nn.Module):
+    sparse_gradients = False  # This is `sparse` of `nn.Embedding`. Training turns it on where it pays.
+
     def __init__(self, config: ModelConfig, source_size: int, target_size: int, arrays: bool = False) -> None:
         """With `arrays`, sources are vectors of `source_size`. Call `initialize`, or load weights."""
         super().__init__()
         check_parts(config)
         self.config = config
+        self.arrays = arrays
         if arrays:
             self.source_projection = nn.Linear(source_size, config.source_width)
         else:
@@ -68,48 +70,46 @@ class Seq2Seq(nn.Module):
             if self.config.init_range:
                 nn.init.uniform_(weight, -self.config.init_range, self.config.init_range)
             elif name.endswith("_embeddings"):
-                # Small by default: in a residual sum they would drown the LSTMs, whose outputs are below 1.
+                # They are small by default: in a residual sum they would drown the LSTMs, whose outputs are below 1.
                 nn.init.normal_(weight, std=self.config.embedding_std or 0.5 * self.config.width**-0.5)
 
     @property
     def output_weight(self) -> Tensor:
         return self.target_embeddings if self.output_embeddings is None else self.output_embeddings
 
-    def start(self, source: Tensor) -> tuple[Memory, State]:
-        read = self._read(source)
-        memory, state = self.decoder.start(read)
-        if self.config.summary_to == "first_input":  # shown once, before the start token (Vinyals et al. 2015)
-            state = self.decoder(
-                self.bridge.summarize(read.encoded, self.config.summary)[:, None], memory, state, None
-            ).state
+    def embed(self, tokens: Tensor, table: Tensor) -> Tensor:
+        return functional.embedding(tokens, table, sparse=self.sparse_gradients)
+
+    def encode(self, source: SourceBatch) -> tuple[Memory, State]:
+        bridged = self._run_encoder(source)
+        memory, state = self.decoder.initial_state(bridged)
+        if self.config.summary_to == "first_input":  # Vinyals et al. 2015 feed the summary once, before BOS.
+            summary = self.bridge.summarize(bridged.encoded, self.config.summary)
+            state = self.decoder(summary[:, None], memory, state, None).state
         return memory, state
 
-    def sentence_vectors(self, source: Tensor) -> Tensor:
-        """[B, D]: the summary, or, where training never used one, the mean of the encoder's states."""
-        encoded = self._read(source).encoded
-        return self.bridge.summarize(encoded, "mean" if self.config.summary_to == "none" else self.config.summary)
-
-    def _read(self, source: Tensor) -> Source:
-        arrays = source.is_floating_point()
-        vectors = (
-            self.source_projection(source.nan_to_num().to(self.output_bias.dtype))
-            if arrays
-            else lookup(source, self.source_embeddings)
-        )
-        return self.bridge(self.encoder(vectors, real_positions(source)))
-
-    def decode(self, tokens: Tensor, memory: Memory, state: State, owners: Tensor | None = None) -> Decoded:
-        """`advance` up to the output layer, which training computes together with its loss."""
-        embedded = lookup(tokens, self.target_embeddings)
-        return self.decoder(embedded, memory, state, owners)
+    def decode(
+        self, tokens: Tensor, memory: Memory, state: State, sentence_index: Tensor | None = None
+    ) -> DecoderOutput:
+        """Run the decoder up to the output layer, which training computes together with its loss."""
+        return self.decoder(self.embed(tokens, self.target_embeddings), memory, state, sentence_index)
 
     def output_layer(self, features: Tensor) -> Tensor:
         return functional.linear(features, self.output_weight, self.output_bias)
 
-    def advance(self, tokens: Tensor, memory: Memory, state: State, owners: Tensor | None = None) -> Step:
-        features, state, attention = self.decode(tokens, memory, state, owners)
-        return Step(
-            self.output_layer(features).log_softmax(dim=2, dtype=torch.float32),
-            state,
-            attention if self.aligns else None,
-        )
+    def decode_step(self, tokens: Tensor, memory: Memory, state: State, sentence_index: Tensor | None = None) -> Step:
+        features, state, attention = self.decode(tokens, memory, state, sentence_index)
+        log_probs = self.output_layer(features).log_softmax(dim=2, dtype=torch.float32)
+        return Step(log_probs, state, attention if self.aligns else None)
+
+    def sentence_vectors(self, source: SourceBatch) -> Tensor:
+        """Give [B, D]: the summary, or the mean of the encoder's states if training never used a summary."""
+        encoded = self._run_encoder(source).encoded
+        return self.bridge.summarize(encoded, "mean" if self.config.summary_to == "none" else self.config.summary)
+
+    def _run_encoder(self, source: SourceBatch) -> BridgeOutput:
+        if self.arrays:
+            embedded = self.source_projection(source.inputs.to(self.output_bias.dtype))
+        else:
+            embedded = self.embed(source.inputs, self.source_embeddings)
+        return self.bridge(self.encoder(embedded, source.mask))

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from nmtkit.formats.arrays import Frames
 from nmtkit.text.casing import LETTERS, Recaser, in_capitals
 from nmtkit.text.endings import CLOSERS, FINAL_MARKS, ending_tokens, likely_endings
 from nmtkit.text.names import share_a_script
@@ -43,7 +44,7 @@ _LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1f\x85\u2028\u2029]")
 class Sentence:
     """A source sentence in reading order, or a piece of layout."""
 
-    ids: list[int]  # or, for a model of arrays, their frames [S, F]
+    ids: list[int]
     slots: Sequence[Slot] = ()
     words: Sequence[str] = ()  # as the user wrote them, between spaces
     word_of: Sequence[int] = ()  # for each id; a placeholder of several words belongs to its first
@@ -56,6 +57,11 @@ class Sentence:
     spelt: Sequence[Placeholder] = ()  # shown as text, since the model may well get them right by itself
     with_placeholders: "Sentence | None" = None  # the same with those hidden, for when it does not
     halves: Sequence["Sentence"] = ()  # the same cut at each doubtful boundary
+    frames: Frames | None = None  # [S, F]. A model of arrays reads these, and its sentences have no ids.
+
+    @property
+    def length(self) -> int:
+        return len(self.ids if self.frames is None else self.frames)
 
 
 class TextPipeline:

@@ -1,1 +1,4 @@
-"""From a prepared folder to a model folder. `run.train` is the way in."""
+"""Training. `train` sets a run up, `trainer` is the loop, and `step` is one update.
+
+Shapes: B sentences, M target tokens in a batch, S source tokens, T target tokens, D width, V target vocabulary.
+"""

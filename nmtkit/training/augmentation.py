@@ -17,7 +17,7 @@ from nmtkit.text.slots import target_ids
 from nmtkit.text.targets import TargetReader
 from nmtkit.text.tokenizer import JOINER
 from nmtkit.text.vocabulary import SLOTS, UNK
-from nmtkit.training.batches import Pair, TrainingBatches, exactly
+from nmtkit.training.batches import EpochBatches, Pair, batch_into
 from nmtkit.training.lexicon import Lexicon
 from nmtkit.training.transforms import TRANSFORMS, Context, Example
 
@@ -42,7 +42,7 @@ class Augmenter:
         self._probabilities = np.array([getattr(config, name) for name in TRANSFORMS]) * data.processor.translates_words
         self._with_placeholders = lru_cache(CACHED_PAIRS)(lambda row: self._encoded(self._example(row)))
 
-    def batches(self, batches: TrainingBatches, step: int, unit: str, seed: Sequence[int]) -> Iterator[list[Pair]]:
+    def batches(self, batches: EpochBatches, step: int, unit: str, seed: Sequence[int]) -> Iterator[list[Pair]]:
         """From `step` on. A pool gives as many batches as it took, so a step's number is its place in the data."""
         if not self._probabilities.any():
             yield from ([self._stored(row) for row in rows.tolist()] for rows in batches.from_step(step))
@@ -54,7 +54,7 @@ class Augmenter:
             random = np.random.default_rng([*seed, first, 0, 2])
             pairs = list(self._transformed(np.concatenate(list(islice(stream, count))).tolist(), random))
             source, target = np.array([(len(source), len(target)) for source, target in pairs]).T
-            for rows in exactly(count, source, target, unit, random)[max(0, step - first) :]:
+            for rows in batch_into(count, source, target, unit, random)[max(0, step - first) :]:
                 yield [pairs[row] for row in rows.tolist()]
             first += count
 
@@ -126,15 +126,17 @@ class Augmenter:
         )
 
 
-def with_copy_lessons(pairs: Sequence[Pair], processor: TextProcessor, share: float, seed: Sequence[int]) -> list[Pair]:
+def copy_augmentation(
+    pairs: Sequence[Pair], processor: TextProcessor, probability: float, seed: Sequence[int]
+) -> list[Pair]:
     draws = np.random.default_rng(seed).random(len(pairs)).tolist()
     return [
-        _lesson(pair, processor, names_only=draw >= share) if draw < NAME_BOOST * share else pair
+        _hide_shared_words(pair, processor, names_only=draw >= probability) if draw < NAME_BOOST * probability else pair
         for pair, draw in zip(pairs, draws, strict=True)
     ]
 
 
-def _lesson(pair: Pair, processor: TextProcessor, names_only: bool) -> Pair:
+def _hide_shared_words(pair: Pair, processor: TextProcessor, names_only: bool) -> Pair:
     source = _words(processor.in_encoder_order(pair[0]), processor.source)
     target = _words(processor.in_decoder_order(pair[1]), processor.target)
     shared = {word for word, _ in source} & {word for word, _ in target}

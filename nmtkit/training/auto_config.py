@@ -11,7 +11,7 @@ from nmtkit.config.settings import Budget, Config, TrainingConfig
 from nmtkit.errors import NmtkitError
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.sequences import Sequences
-from nmtkit.training.optimizers import rule_for
+from nmtkit.training.optimizers import optimizer_for
 
 WIDTHS = 96, 128, 160, 192, 256, 320, 384, 512, 640, 768, 1024
 REFERENCE_WIDTH, REFERENCE_TOKENS = 192, 7e6  # the best width for that much training; it grows as the cube root
@@ -26,7 +26,7 @@ BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}
 ROWS_EACH = {"cpu": 256, "cuda": 96}  # tokens, for a core or a multiprocessor
 MIN_BATCH_TOKENS, MIN_STEPS = 512, 500
 RATE_TIMES_WIDTH = 1.28
-TUNING_SHARE = 0.5  # of that rate, for a model that is already trained
+FINE_TUNING_FACTOR = 0.5  # of that rate, for a model that is already trained
 
 # A small sample of the vocabulary buys a short run more steps, but its noise holds a longer one back.
 SMALL_SAMPLE, SHORT_RUN_TOKENS, SAMPLE_PER_WIDTH, WORTH_SAMPLING = 512, 5e6, 8, 2.5
@@ -37,7 +37,7 @@ MEMORY_EPOCHS, MEMORY_STEPS, MAX_WEIGHT_DECAY = 4, 1500, 0.6
 
 PROCESS_BYTES = 400e6  # Python and torch
 NUMBERS_PER_UNIT = 40  # kept for the backward pass, for each token, layer and unit of width
-USABLE_SHARE = 0.8
+USABLE_FRACTION = 0.8
 MIN_TOKENS = 400  # one long pair
 
 
@@ -55,7 +55,9 @@ def choose_settings(
     choices: dict[str, float | None] = {
         "training.softmax_sample": job.softmax_sample(width, vocabulary),
         "model.width": width,
-        "training.muon_learning_rate": round(RATE_TIMES_WIDTH / width * (TUNING_SHARE if config.init_from else 1), 5),
+        "training.muon_learning_rate": round(
+            RATE_TIMES_WIDTH / width * (FINE_TUNING_FACTOR if config.init_from else 1), 5
+        ),
         "training.batch_size": math.ceil(job.batch_tokens(width) / job.tokens_per_unit),
     }
     training = config.with_choices(config.flat() | choices).training
@@ -118,7 +120,7 @@ class _Job:
         return round(min(MAX_WEIGHT_DECAY, 1 / (rate * memory)), 3)
 
 
-class Needs(NamedTuple):
+class MemoryEstimate(NamedTuple):
     """In bytes."""
 
     weights: int
@@ -127,13 +129,13 @@ class Needs(NamedTuple):
     per_token: int  # of a source or a target
 
 
-def needs_of(network: Seq2Seq, config: Config, hardware: Hardware, workers: int) -> Needs:
+def memory_estimate(network: Seq2Seq, config: Config, hardware: Hardware, workers: int) -> MemoryEstimate:
     """`network` may be on the meta device."""
     named = {name: weight.to("meta") for name, weight in network.named_parameters()}
     weights = sum(weight.nbytes for weight in named.values())
-    rules = (rule_for(name, weight, config.training) for name, weight in named.items())
+    optimizers = (optimizer_for(name, weight, config.training) for name, weight in named.items())
     state = weights * (1 + (config.training.average_from is not None))
-    state += sum(tensor.nbytes for rule in rules for tensor in rule.state.values())
+    state += sum(tensor.nbytes for optimizer in optimizers for tensor in optimizer.state.values())
     on_cpu = hardware.device.type == "cpu"
     tables = sum(weight.nbytes for name, weight in named.items() if name.endswith("_embeddings"))
     output = 0 if config.training.softmax_sample else 2 * network.output_weight.nbytes
@@ -143,19 +145,19 @@ def needs_of(network: Seq2Seq, config: Config, hardware: Hardware, workers: int)
     per_token = (
         4 * NUMBERS_PER_UNIT * max(model.encoder_layers * model.source_width, model.decoder_layers * model.width)
     )
-    return Needs(weights, state, PROCESS_BYTES + state + weights / 2 + max(gradients, saving), per_token)
+    return MemoryEstimate(weights, state, PROCESS_BYTES + state + weights / 2 + max(gradients, saving), per_token)
 
 
-def check_memory(needs: Needs, hardware: Hardware, workers: int) -> None:
-    least = needs.memory + workers * MIN_TOKENS * needs.per_token
+def check_memory(estimate: MemoryEstimate, hardware: Hardware, workers: int) -> None:
+    least = estimate.memory + workers * MIN_TOKENS * estimate.per_token
     if least > hardware.memory:
         raise NmtkitError(
-            f"training {needs.weights / 4e6:,.0f}M parameters needs about {least / 1e9:,.1f} GB, and there are "
+            f"training {estimate.weights / 4e6:,.0f}M parameters needs about {least / 1e9:,.1f} GB, and there are "
             f"{hardware.memory / 1e9:,.1f} GB. Lower model.width, the layers, the vocabulary or --threads."
         )
 
 
 def tokens_that_fit(network: Seq2Seq, config: Config, hardware: Hardware, workers: int) -> int:
     """That one worker can take at once, source and target together. It follows from the machine, not its load."""
-    needs = needs_of(network, config, hardware, workers)
-    return max(MIN_TOKENS, int((USABLE_SHARE * hardware.memory - needs.memory) / workers / needs.per_token))
+    estimate = memory_estimate(network, config, hardware, workers)
+    return max(MIN_TOKENS, int((USABLE_FRACTION * hardware.memory - estimate.memory) / workers / estimate.per_token))

@@ -1,7 +1,7 @@
 """Batches of like length, which waste little on padding."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 
 import numpy as np
@@ -14,7 +14,12 @@ SHARD_PAIRS = 1_000_000
 Pair = tuple[list[int], list[int]]
 
 
-class TrainingBatches:
+def target_tokens(batch: Sequence[Pair]) -> int:
+    """Count the tokens that a batch predicts, EOS included."""
+    return sum(len(target) + 1 for _, target in batch)
+
+
+class EpochBatches:
     """Every epoch's batches. They follow from the seed alone, so a step's number is its position in the data."""
 
     def __init__(
@@ -45,7 +50,9 @@ class TrainingBatches:
         return [shard + len(self._shards) * batches[index] for index in random.permutation(len(batches))]
 
 
-def exactly(count: int, source: Integers, target: Integers, unit: str, random: np.random.Generator) -> list[Integers]:
+def batch_into(
+    count: int, source: Integers, target: Integers, unit: str, random: np.random.Generator
+) -> list[Integers]:
     """`count` batches of like length and cost, in random order, from at least as many pairs of these lengths."""
     costs = _costs(source, target, unit)
     limits = range(1, int(costs.max()) * len(costs) + 1)

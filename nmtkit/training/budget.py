@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from nmtkit.storage.model import TrainingRecord
 
 SEARCH_COST = 2.5  # of validating a token, against training on one
-INTERIM_SHARE = 0.02  # of the budget goes to validations before the last
+INTERIM_FRACTION = 0.02  # of the budget goes to validations before the last
 MAX_VALIDATIONS = 10
-FINAL_SHARE = 0.2  # of a time budget, at most, is set aside for the last validation
+FINAL_FRACTION = 0.2  # of a time budget, at most, is set aside for the last validation
 GRACE = 0.06  # by which that may overrun the budget before it is cut short
 
 
 @dataclass(frozen=True)
-class Pace:
+class BudgetClock:
     record: TrainingRecord
     clock_zero: float  # on `time.monotonic`
     time_limit: float  # infinite if there is none, as is the next
@@ -29,7 +29,7 @@ class Pace:
 
     def progress(self) -> float:
         """The share of the budget that is spent. Of a time budget, only the part left for steps counts."""
-        reserved = min(self.validation_seconds(), FINAL_SHARE * self.time_limit)
+        reserved = min(self.validation_seconds(), FINAL_FRACTION * self.time_limit)
         spent, left = self.record.step_seconds, max(0.0, self.time_limit - reserved - self.elapsed)
         return max(self.record.progress, self.record.steps / self.step_limit, spent / (spent + left))
 
@@ -44,12 +44,12 @@ class Pace:
 
     def validation_due(self, progress_before: float) -> bool:
         """At even shares of the budget. With no time limit the clock has no say, so that a run can be repeated."""
-        share = max(
+        fraction = max(
             self.validation_seconds() / self.time_limit,
             SEARCH_COST * self.validation_tokens / (self.step_limit * self.tokens_per_step),
-            INTERIM_SHARE / MAX_VALIDATIONS,
+            INTERIM_FRACTION / MAX_VALIDATIONS,
         )
-        count = self.validations or min(MAX_VALIDATIONS, 1 + int(INTERIM_SHARE / share))
+        count = self.validations or min(MAX_VALIDATIONS, 1 + int(INTERIM_FRACTION / fraction))
         return int(self.record.progress * count) > int(progress_before * count)
 
     def final_validation_seconds(self) -> float:

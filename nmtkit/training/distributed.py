@@ -16,8 +16,8 @@ from torch import Tensor, distributed
 
 from nmtkit.errors import NmtkitError
 
-PATIENCE = timedelta(hours=2)  # the others wait while the leader validates
-GATHERING = timedelta(minutes=10)
+IDLE_TIMEOUT = timedelta(hours=2)  # the others wait while the leader validates
+RENDEZVOUS_TIMEOUT = timedelta(minutes=10)
 MESSAGE_BYTES = 16_384
 RENDEZVOUS = "NMTKIT_RENDEZVOUS"  # the variable that names the folder where ranks meet, if `--ranks` started them
 ENDED = "ended"  # a file that appears there when a follower exits
@@ -44,13 +44,13 @@ class Ranks:
         with _contact():
             store, rank, count = _rendezvous()
             store = distributed.PrefixStore(_attempt(store, rank, count), store)
-            distributed.init_process_group("gloo", store=store, rank=rank, world_size=count, timeout=PATIENCE)
+            distributed.init_process_group("gloo", store=store, rank=rank, world_size=count, timeout=IDLE_TIMEOUT)
             # NCCL cannot tell that a rank has died, so its wait must be short. It never spans a validation.
-            gpus = distributed.new_group(backend="nccl", timeout=GATHERING) if device.type == "cuda" else None
+            gpus = distributed.new_group(backend="nccl", timeout=RENDEZVOUS_TIMEOUT) if device.type == "cuda" else None
         yield cls(rank, count, gpus)
         distributed.destroy_process_group()
 
-    def add_up(self, tensors: Iterable[Tensor]) -> None:
+    def all_reduce(self, tensors: Iterable[Tensor]) -> None:
         """Make each tensor the sum of every rank's."""
         if self.count > 1:
             with _contact():
@@ -58,23 +58,23 @@ class Ranks:
                 for each in pending:
                     each.wait()
 
-    def copy_leaders(self, tensors: Iterable[Tensor]) -> None:
+    def broadcast(self, tensors: Iterable[Tensor]) -> None:
         if self.count > 1:
             with _contact():
                 for tensor in tensors:
                     distributed.broadcast(tensor, 0, self._group(tensor))
 
-    def announced(self, message: Any = None) -> Any:
+    def broadcast_message(self, message: Any = None) -> Any:
         """What the leader gave. It travels as JSON: torch's own way would unpickle what came over the network."""
         if self.count == 1:
             return message
         content = torch.frombuffer(bytearray(json.dumps(message).encode().ljust(MESSAGE_BYTES)), dtype=torch.uint8)
-        self.copy_leaders([content])
+        self.broadcast([content])
         return json.loads(content.numpy().tobytes())
 
-    def any(self, flag: bool) -> bool:
+    def on_any(self, flag: bool) -> bool:
         """Whether the flag is set on any rank."""
-        self.add_up([total := torch.tensor(int(flag))])
+        self.all_reduce([total := torch.tensor(int(flag))])
         return bool(total)
 
     def _group(self, tensor: Tensor) -> distributed.ProcessGroup | None:
@@ -84,9 +84,9 @@ class Ranks:
 def _rendezvous() -> tuple[distributed.Store, int, int]:
     """Give the store that the ranks share, this process's rank, and the number of ranks."""
     if RENDEZVOUS not in os.environ:
-        return next(distributed.rendezvous("env://", timeout=GATHERING))
+        return next(distributed.rendezvous("env://", timeout=RENDEZVOUS_TIMEOUT))
     store = distributed.FileStore(str(Path(os.environ[RENDEZVOUS], "store")))
-    store.set_timeout(GATHERING)
+    store.set_timeout(RENDEZVOUS_TIMEOUT)
     return store, int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 
 
@@ -102,7 +102,7 @@ def _attempt(store: distributed.Store, rank: int, count: int) -> str:
         name = store.get(f"answer/{word}").decode()
         store.set(f"heard/{name}/{rank}", "")
         return name
-    deadline = time.monotonic() + GATHERING.total_seconds()
+    deadline = time.monotonic() + RENDEZVOUS_TIMEOUT.total_seconds()
     for other in range(1, count):
         while not store.check([f"heard/{word}/{other}"]):
             if time.monotonic() > deadline:

@@ -11,24 +11,24 @@ LARGE_TABLE = 40_000  # rows: more than any BPE vocabulary that is chosen by def
 BETA_1, BETA_2, EPSILON = 0.9, 0.98, 1e-8
 
 
-class Rule:
-    takes_rows = False  # whether a gradient may be sparse
+class Optimizer:
+    takes_sparse = False  # whether a gradient may be sparse
 
     def __init__(self, weight: Tensor, config: TrainingConfig) -> None:
         self.weight, self.config = weight, config
-        self.state = self.first_state()  # all that resuming needs
+        self.state = self.initial_state()  # all that resuming needs
 
-    def first_state(self) -> dict[str, Tensor]:
+    def initial_state(self) -> dict[str, Tensor]:
         return {}
 
     def zeros(self) -> Tensor:
         return self.weight.new_zeros(self.weight.shape)  # `zeros_like` is slow to start on the meta device
 
-    def update(self, gradient: Tensor, rate_factor: float) -> None:
+    def update(self, gradient: Tensor, lr_factor: float) -> None:
         raise NotImplementedError
 
 
-def rule_for(name: str, weight: Tensor, config: TrainingConfig) -> Rule:
+def optimizer_for(name: str, weight: Tensor, config: TrainingConfig) -> Optimizer:
     table = name.endswith("_embeddings")
     if config.optimizer == "muon" and weight.dim() == 2 and not table:
         return Muon(weight, config)
@@ -37,19 +37,19 @@ def rule_for(name: str, weight: Tensor, config: TrainingConfig) -> Rule:
     return {"sgd": Sgd, "adadelta": Adadelta}.get(config.optimizer, Adam)(weight, config)
 
 
-class Sgd(Rule):
-    takes_rows = True
+class Sgd(Optimizer):
+    takes_sparse = True
 
-    def update(self, gradient: Tensor, rate_factor: float) -> None:
-        _descend(self.weight, gradient, rate_factor * self.config.learning_rate, self.config.weight_decay)
+    def update(self, gradient: Tensor, lr_factor: float) -> None:
+        _descend(self.weight, gradient, lr_factor * self.config.learning_rate, self.config.weight_decay)
 
 
-class RowAdam(Rule):
+class RowAdam(Optimizer):
     """Adam with no momentum or weight decay. A row with no gradient then stays as it is, and can be left untouched."""
 
-    takes_rows = True
+    takes_sparse = True
 
-    def first_state(self) -> dict[str, Tensor]:
+    def initial_state(self) -> dict[str, Tensor]:
         weight = self.weight
         return {
             "square": self.zeros(),
@@ -57,27 +57,27 @@ class RowAdam(Rule):
             "steps": torch.zeros(()),
         }
 
-    def update(self, gradient: Tensor, rate_factor: float) -> None:
+    def update(self, gradient: Tensor, lr_factor: float) -> None:
         rows, values = (gradient.indices()[0], gradient.values()) if gradient.is_sparse else (slice(None), gradient)
         step = float(self.state["steps"].add_(1))
         square = self.state["square"][rows] * BETA_2 ** (step - self.state["touched"][rows])
         self.state["square"][rows] = square.addcmul_(values, values, value=1 - BETA_2)
         self.state["touched"][rows] = step
         size = square.div_(1 - BETA_2**step).sqrt_().add_(EPSILON)
-        self.weight[rows] -= rate_factor * self.config.learning_rate * values / size
+        self.weight[rows] -= lr_factor * self.config.learning_rate * values / size
 
 
-class Adam(Rule):
+class Adam(Optimizer):
     """Kingma and Ba 2015. As AdamW, its weight decay does not pass through the gradient."""
 
-    def first_state(self) -> dict[str, Tensor]:
+    def initial_state(self) -> dict[str, Tensor]:
         return {
             "mean": self.zeros(),
             "square": self.zeros(),
             "steps": self.weight.new_zeros(()),
         }
 
-    def update(self, gradient: Tensor, rate_factor: float) -> None:
+    def update(self, gradient: Tensor, lr_factor: float) -> None:
         adam(
             [self.weight],
             [gradient],
@@ -85,7 +85,7 @@ class Adam(Rule):
             exp_avg_sqs=[self.state["square"]],
             max_exp_avg_sqs=[],
             state_steps=[self.state["steps"]],
-            lr=rate_factor * self.config.learning_rate,
+            lr=lr_factor * self.config.learning_rate,
             weight_decay=self.config.weight_decay if self.weight.dim() > 1 else 0.0,
             decoupled_weight_decay=self.config.optimizer != "adam",
             beta1=BETA_1,
@@ -97,24 +97,24 @@ class Adam(Rule):
         )
 
 
-class Adadelta(Rule):
+class Adadelta(Optimizer):
     """Zeiler 2012, with the constants that Cho et al. and Bahdanau et al. used. Its usual learning rate is 1."""
 
-    def first_state(self) -> dict[str, Tensor]:
+    def initial_state(self) -> dict[str, Tensor]:
         return {
             "square": self.zeros(),
             "update_square": self.zeros(),
             "steps": torch.zeros(()),
         }
 
-    def update(self, gradient: Tensor, rate_factor: float) -> None:
+    def update(self, gradient: Tensor, lr_factor: float) -> None:
         adadelta(
             [self.weight],
             [gradient],
             square_avgs=[self.state["square"]],
             acc_deltas=[self.state["update_square"]],
             state_steps=[self.state["steps"]],
-            lr=rate_factor * self.config.learning_rate,
+            lr=lr_factor * self.config.learning_rate,
             weight_decay=self.config.weight_decay,
             rho=0.95,
             eps=1e-6,
@@ -122,20 +122,20 @@ class Adadelta(Rule):
         )
 
 
-class Muon(Rule):
+class Muon(Optimizer):
     """Nesterov momentum, made orthogonal so that a matrix learns in all its directions alike (Jordan et al. 2024).
 
     `torch.optim.Muon` always iterates in bf16, which is very slow on a CPU without it.
     """
 
-    def first_state(self) -> dict[str, Tensor]:
+    def initial_state(self) -> dict[str, Tensor]:
         return {"momentum": self.zeros()}
 
-    def update(self, gradient: Tensor, rate_factor: float) -> None:
+    def update(self, gradient: Tensor, lr_factor: float) -> None:
         beta = self.config.muon_momentum
         direction = orthogonalize(gradient.lerp_(self.state["momentum"].lerp_(gradient, 1 - beta), beta))
         direction *= 0.2 * max(self.weight.shape) ** 0.5  # elements the size of AdamW's, so that their rates compare
-        _descend(self.weight, direction, rate_factor * self.config.muon_learning_rate, self.config.weight_decay)
+        _descend(self.weight, direction, lr_factor * self.config.muon_learning_rate, self.config.weight_decay)
 
 
 # Each (a, b, c) takes a singular value s to as + bs³ + cs⁵, and is the minimax fit to 1 over what the one before

@@ -9,7 +9,7 @@ HALVINGS = 5
 SIGMOID_DELAY = 100  # k of Bengio et al.: their inverse sigmoid starts at k / (k + 1)
 
 
-def rate_factor(config: TrainingConfig, step: int, progress: float) -> float:
+def lr_factor(config: TrainingConfig, step: int, progress: float) -> float:
     """The share of the full learning rate at `step` (from 0), when `progress` (0 to 1) of the budget is spent."""
     warmup = min(1.0, (step + 1) / (config.warmup_steps + 1))
     decayed = (progress - config.decay_from) / (1 - config.decay_from)
@@ -26,7 +26,7 @@ def dropout_rate(config: TrainingConfig, epochs_done: float) -> float:
     return config.dropout * (min(1.0, epochs_done / config.dropout_ramp_epochs) if config.dropout_ramp_epochs else 1)
 
 
-def chance_of_truth(config: TrainingConfig, progress: float) -> float:
+def teacher_forcing_ratio(config: TrainingConfig, progress: float) -> float:
     """That the decoder reads the true previous token, not its own (Bengio et al. 2015). A decay spans the run."""
     final, k = config.final_teacher_forcing, SIGMOID_DELAY
     return {
@@ -38,16 +38,19 @@ def chance_of_truth(config: TrainingConfig, progress: float) -> float:
     }[config.teacher_forcing]
 
 
-class Rates(NamedTuple):
-    """What changes from step to step."""
+class Hyperparameters(NamedTuple):
+    """The values that change from step to step."""
 
-    learning: float  # the share of the full learning rate
+    lr_factor: float  # It multiplies the full learning rate.
     dropout: float = 0
-    truth: float = 1
+    teacher_forcing: float = 1
     averaging: bool = False
 
     @classmethod
-    def at(cls, config: TrainingConfig, step: int, progress: float, epochs_done: float) -> "Rates":
-        learning = rate_factor(config, step, progress)
-        averaging = config.average_from is not None and progress >= config.average_from
-        return cls(learning, dropout_rate(config, epochs_done), chance_of_truth(config, progress), averaging)
+    def at(cls, config: TrainingConfig, step: int, progress: float, epochs_done: float) -> "Hyperparameters":
+        return cls(
+            lr_factor=lr_factor(config, step, progress),
+            dropout=dropout_rate(config, epochs_done),
+            teacher_forcing=teacher_forcing_ratio(config, progress),
+            averaging=config.average_from is not None and progress >= config.average_from,
+        )

@@ -30,10 +30,10 @@ from nmtkit.formats.folders import (
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.model import CONFIG, DATA_FINGERPRINT, MODEL, PARENT, ModelFolder, TrainingRecord
 from nmtkit.storage.prepared import PreparedData
-from nmtkit.training.auto_config import check_memory, choose_settings, default_budget, needs_of
+from nmtkit.training.auto_config import check_memory, choose_settings, default_budget, memory_estimate
 from nmtkit.training.distributed import Ranks
 from nmtkit.training.finetune import Parent
-from nmtkit.training.trainer import MemberTraining, Run, Setup, Status
+from nmtkit.training.trainer import Run, Setup, Status, Trainer
 
 log = logging.getLogger(__name__)
 
@@ -66,9 +66,9 @@ def train(
             log.info(f"training {out} on {len(data.source):,} pairs, {place} {hardware}")
             if chosen := [f"{key}={value}" for key, value in folder.config.flat().items() if key in config.automatic]:
                 log.info(f"chose {', '.join(chosen)}")
-            ranks.announced([folder.config.model_dump(), data.fingerprint])
+            ranks.broadcast_message([folder.config.model_dump(), data.fingerprint])
             records = _train_members(Run(replace(setup, config=folder.config), folder, parent, on_step, stop), started)
-            ranks.announced(None)
+            ranks.broadcast_message(None)
         return records
 
 
@@ -79,7 +79,7 @@ def _train_members(run: Run, started: float) -> list[TrainingRecord]:
             log.info(f"member {member} is already trained (--force starts afresh)")
         else:
             left = (config.budget.seconds or math.inf) - EXIT_SECONDS - sum(record.seconds for record in records)
-            record = MemberTraining(run, member, started, max(1e-3, left / (config.ensemble - len(records)))).train()
+            record = Trainer(run, member, started, max(1e-3, left / (config.ensemble - len(records)))).train()
             started = time.monotonic()
         records.append(record)
     return records
@@ -154,13 +154,13 @@ def _check_feasible(out: Path, setup: Setup, new: bool, parent: Parent | None = 
     config, processor = setup.config, setup.data.processor
     with torch.device("meta"):
         network = Seq2Seq.for_processor(config.model, processor)
-    needs = needs_of(network, config, setup.hardware, setup.workers.count)
-    check_memory(needs, setup.hardware, setup.workers.count)
+    estimate = memory_estimate(network, config, setup.hardware, setup.workers.count)
+    check_memory(estimate, setup.hardware, setup.workers.count)
     if parent:
         parent.check_fits(network)
     members = config.ensemble + (len(parent.members) if parent else 0)
     # A file is replaced only when its successor is whole, so for a moment there are two.
-    check_space(out, members * needs.weights + 2 * needs.state if new else needs.state)
+    check_space(out, members * estimate.weights + 2 * estimate.state if new else estimate.state)
 
 
 def _check_same_run(folder: ModelFolder, config: Config, data: PreparedData) -> None:

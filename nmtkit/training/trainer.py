@@ -1,4 +1,4 @@
-"""The training loop for one member of an ensemble."""
+"""The training loop for one member of an ensemble. Rank 0 runs it, and the other ranks follow its steps."""
 
 import logging
 import math
@@ -24,32 +24,31 @@ from nmtkit.inference.translator import Translator
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.model import ModelFolder, TrainingRecord, Validation
 from nmtkit.storage.prepared import PreparedData
-from nmtkit.training.augmentation import Augmenter, with_copy_lessons
+from nmtkit.training.augmentation import Augmenter, copy_augmentation
 from nmtkit.training.auto_config import tokens_that_fit
-from nmtkit.training.batches import Pair, TrainingBatches
-from nmtkit.training.budget import Pace
+from nmtkit.training.batches import EpochBatches, Pair, target_tokens
+from nmtkit.training.budget import BudgetClock
 from nmtkit.training.distributed import LostContact, Ranks
 from nmtkit.training.finetune import Parent
 from nmtkit.training.loss import VocabularySampler
-from nmtkit.training.schedule import Rates
-from nmtkit.training.step import Learner
+from nmtkit.training.schedule import Hyperparameters
+from nmtkit.training.step import TrainState, train_step
 from nmtkit.training.validation import Validator
-
-ALIGNING_STEPS = 1000  # unlike processors round differently, so the ranks' weights would drift apart
-
-_seeding = Lock()  # torch draws first weights from one generator for the whole process
 
 log = logging.getLogger(__name__)
 
-SAVE_SECONDS, SAVING_RATIO = 30, 100  # saves are at least that far apart, and take 1% of the time at most
+SAVE_SECONDS = 30  # Checkpoints are at least this far apart.
+MAX_SAVING_FRACTION = 0.01  # They take at most this fraction of the time.
 MAX_BAD_STEPS = 10
-READING_STEPS = {"cpu": 1, "cuda": 20}  # between readings of the loss, each of which waits for the device
+STEPS_PER_LOSS_READ = {"cpu": 1, "cuda": 20}  # Reading the loss waits for the device.
 CURVE_POINTS = 200
+
+_seeding = Lock()  # torch draws initial weights from one generator for the whole process.
 
 
 @dataclass(frozen=True)
 class Setup:
-    """What the members have in common."""
+    """What the members have in common, on every rank."""
 
     config: Config
     data: PreparedData
@@ -61,62 +60,38 @@ class Setup:
     def augmenter(self) -> Augmenter:
         return Augmenter(self.data, self.config.augmentation)
 
-
-class Trainee:
-    def __init__(self, setup: Setup, member: int) -> None:
-        self.setup, self.member = setup, member
-        config, data = setup.config, setup.data
-        training, self._seed = config.training, [config.seed, member]
+    def new_state(self, member: int) -> TrainState:
+        config = self.config
+        seed = [config.seed, member]
         with _seeding, torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(np.random.SeedSequence(self._seed).generate_state(1)[0]))
-            network = Seq2Seq.for_processor(config.model, data.processor)
+            torch.default_generator.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
+            network = Seq2Seq.for_processor(config.model, self.data.processor)
             network.initialize()
-        size = training.softmax_sample
-        sampler = VocabularySampler(data.target_counts, size) if size else None
-        limit = tokens_that_fit(network, config, setup.hardware, setup.workers.count)
-        self.learner = Learner(network, training, setup.hardware, setup.workers, sampler, setup.ranks, limit)
-        self.batches = TrainingBatches(
-            data.source.lengths, data.target.lengths, training.batch_size, training.batch_unit, self._seed
+        sample_size = config.training.softmax_sample
+        return TrainState(
+            network,
+            config.training,
+            self.hardware,
+            self.workers,
+            seed=seed,
+            sampler=VocabularySampler(self.data.target_counts, sample_size) if sample_size else None,
+            ranks=self.ranks,
+            max_tokens=tokens_that_fit(network, config, self.hardware, self.workers.count),
         )
-        self._stream: Iterator[list[Pair]] | None = None
 
-    def step(self, number: int, rates: Rates) -> tuple[Tensor, int]:
-        """Take the next step, which is `number`. Give its summed loss and its target tokens."""
-        data, training, augmenter = self.setup.data, self.setup.config.training, self.setup.augmenter
-        if self._stream is None or number % ALIGNING_STEPS == 0:
-            self.learner.align()
-        self._stream = self._stream or augmenter.batches(self.batches, number, training.batch_unit, self._seed)
-        pairs = next(self._stream)
-        if training.copy_lessons and data.processor.takes_copy_augmentation and not augmenter.pipeline.numbered:
-            pairs = with_copy_lessons(pairs, data.processor, training.copy_lessons, [*self._seed, number, 0, 1])
-        return self.learner.step(pairs, rates, [*self._seed, number]), sum(len(target) + 1 for _, target in pairs)
+    def epochs(self, member: int) -> EpochBatches:
+        training = self.config.training
+        lengths = self.data.source.lengths, self.data.target.lengths
+        return EpochBatches(*lengths, training.batch_size, training.batch_unit, [self.config.seed, member])
 
-
-def follow(data_path: Path, hardware: Hardware, stop: Event) -> None:
-    """All that a rank other than the leader does. It needs no settings, and never touches the model folder.
-
-    Setting `stop` asks the leader to save and end the job. To leave in mid-step would leave NCCL's other ranks waiting.
-    """
-    data, trainee, stopping = PreparedData.load(data_path), None, False
-    try:
-        with Ranks.joined(hardware.device) as ranks:
-            settings, fingerprint = ranks.announced()
-            if fingerprint != data.fingerprint:
-                raise NmtkitError(
-                    f"rank {ranks.rank} has other prepared data than rank 0. Give every host the same folder."
-                )
-            setup = Setup(Config.model_validate(settings), data, hardware, Workers(hardware), ranks)
-            while order := ranks.announced():
-                member, step, rates = order
-                if trainee is None or trainee.member != member:
-                    trainee = None  # so that two networks are never in memory
-                    trainee = Trainee(setup, member)
-                trainee.step(step, Rates(*rates))
-                stopping = ranks.any(stop.is_set())
-    except LostContact:
-        if stopping or stop.is_set():  # The leader has saved the state and gone.
-            raise Stopped from None
-        raise
+    def batches(self, member: int, epochs: EpochBatches, first_step: int) -> Iterator[list[Pair]]:
+        """Give a member's augmented batches. They follow from the seed and the step alone, so resuming is exact."""
+        training = self.config.training
+        processor = self.data.processor
+        seed = [self.config.seed, member]
+        copies = training.copy_lessons and processor.takes_copy_augmentation and not self.augmenter.pipeline.numbered
+        for step, batch in enumerate(self.augmenter.batches(epochs, first_step, training.batch_unit, seed), first_step):
+            yield copy_augmentation(batch, processor, training.copy_lessons, [*seed, step, 0, 1]) if copies else batch
 
 
 @dataclass(frozen=True)
@@ -126,11 +101,13 @@ class Status:
     record: TrainingRecord
     epoch: float
     loss: float
-    seconds_left: float  # for the whole ensemble
+    seconds_left: float  # This is for the whole ensemble.
 
 
 @dataclass(frozen=True)
 class Run:
+    """What rank 0 alone has."""
+
     setup: Setup
     folder: ModelFolder
     parent: Parent | None
@@ -138,72 +115,84 @@ class Run:
     stop: Event
 
 
-class MemberTraining:
+class Trainer:
     def __init__(self, run: Run, member: int, started: float, seconds: float) -> None:
-        """`seconds` is the member's share of any time budget. Its clock runs from `started`, on `time.monotonic`."""
-        self.run, self.member, self.setup = run, member, run.setup
-        self.config, budget, data = run.folder.config.training, run.folder.config.budget, run.setup.data
-        self.trainee = Trainee(run.setup, member)
-        self.learner, self.epoch_steps = self.trainee.learner, self.trainee.batches.per_epoch
+        """`seconds` is the member's part of any time budget. Its clock runs from `started`, on `time.monotonic`."""
+        self.run = run
+        self.setup = run.setup
+        self.member = member
+        self.config = run.setup.config.training
+        self.state = run.setup.new_state(member)
+        self.epochs = run.setup.epochs(member)
+        data = run.setup.data
         self.validator = Validator(data.processor, data.validation)
         self.record = self._resume()
-        self.pace = Pace(
+
+        budget = run.setup.config.budget
+        epoch_limit = math.ceil(budget.epochs * self.epochs.per_epoch) if budget.epochs else math.inf
+        self.clock = BudgetClock(
             self.record,
             clock_zero=started - self.record.seconds,
             time_limit=seconds,
-            step_limit=min(
-                budget.steps or math.inf, math.ceil(budget.epochs * self.epoch_steps) if budget.epochs else math.inf
-            ),
-            tokens_per_step=(len(data.target.ids) + len(data.target)) / self.epoch_steps,
+            step_limit=min(budget.steps or math.inf, epoch_limit),
+            tokens_per_step=(len(data.target.ids) + len(data.target)) / self.epochs.per_epoch,
             validation_tokens=sum(self.validator.lengths),
             validations=self.config.validations,
         )
-        self._next_save = self.pace.elapsed + SAVE_SECONDS
-        self._unread: list[Tensor] = []  # losses for each token
-        self._loss, self._bad_steps = math.nan, 0
+        self._next_save = self.clock.elapsed + SAVE_SECONDS
+        self._unread: list[Tensor] = []  # These losses per token may still be on the device.
+        self._loss = math.nan
+        self._bad_steps = 0
 
     def train(self) -> TrainingRecord:
         """Train to the end of the budget. If told to stop, save the state and raise `Stopped`."""
         record = self.record
+        batches = self.setup.batches(self.member, self.epochs, record.steps)
         try:
             while record.progress < 1:
                 if record.validation_due:
                     self._validate()
                     self._save_state()
-                self._step()
-                if self.setup.ranks.any(self.run.stop.is_set()):
+
+                started = time.monotonic()
+                hyperparameters = Hyperparameters.at(self.config, record.steps, record.progress, self._epoch)
+                self.setup.ranks.broadcast_message([self.member, record.steps, hyperparameters])
+                batch = next(batches)
+                loss = train_step(self.state, batch, hyperparameters, record.steps)
+                self._record_step(loss, target_tokens(batch), started)
+
+                if self.setup.ranks.on_any(self.run.stop.is_set()):
                     raise Stopped
-                if self.pace.elapsed >= self._next_save:
+                if self.clock.elapsed >= self._next_save:
                     self._save_state()
-            self._validate(self.pace.final_validation_seconds())
+            self._validate(self.clock.final_validation_seconds())
         except (Stopped, LostContact):
             self._save_state()
-            if self.run.stop.is_set():  # the same signal may have ended the other ranks
+            if self.run.stop.is_set():  # The same signal may have ended the other ranks.
                 raise Stopped from None
             raise
-        record.seconds = self.pace.elapsed
+        record.seconds = self.clock.elapsed
         write_lines(self.run.folder.record_path(self.member), [record.model_dump_json(indent=2)])
         self.run.folder.state_path(self.member).unlink(missing_ok=True)
         return record
 
-    def _step(self) -> None:
-        record, started, before = self.record, time.monotonic(), self.record.progress
-        rates = Rates.at(self.config, record.steps, record.progress, self._epoch)
-        self.setup.ranks.announced([self.member, record.steps, rates])
-        loss, tokens = self.trainee.step(record.steps, rates)
+    def _record_step(self, loss: Tensor, tokens: int, started: float) -> None:
+        record = self.record
         self._unread.append(loss / tokens)
-        if len(self._unread) >= READING_STEPS[loss.device.type]:
+        if len(self._unread) >= STEPS_PER_LOSS_READ[loss.device.type]:
             self._read_losses()
         record.steps += 1
         record.target_tokens += tokens
         record.step_seconds += time.monotonic() - started
-        record.progress = self.pace.progress()
-        record.validation_due = self.pace.validation_due(before)
+        before = record.progress
+        record.progress = self.clock.progress()
+        record.validation_due = self.clock.validation_due(before)
         if int(record.progress * CURVE_POINTS) > int(before * CURVE_POINTS) and math.isfinite(self._loss):
             record.losses.append((record.steps, round(self._loss, 4)))
-        left, later_members = self.pace.seconds_left(), self.run.folder.config.ensemble - self.member
-        left += later_members * (self.pace.elapsed + left)
-        self.run.on_step(Status(self.member, self.member + later_members, record, self._epoch, self._loss, left))
+        members = self.setup.config.ensemble
+        left = self.clock.seconds_left()
+        left += (members - self.member) * (self.clock.elapsed + left)
+        self.run.on_step(Status(self.member, members, record, self._epoch, self._loss, left))
 
     def _read_losses(self) -> None:
         for loss in torch.stack(self._unread).tolist():
@@ -216,22 +205,22 @@ class MemberTraining:
 
     @property
     def _epoch(self) -> float:
-        return self.record.steps / self.epoch_steps
+        return self.record.steps / self.epochs.per_epoch
 
     def _validate(self, allowed_seconds: float = math.inf) -> None:
         self._check_finite()
-        started = self.pace.elapsed
-        translator = self._translator(for_inference(self.learner.result, self.setup.hardware), self.run.stop)
-        loss, bleu, lines = self.validator.measure(translator, allowed_seconds, self.pace.validation_seconds())
+        started = self.clock.elapsed
+        translator = self._translator(for_inference(self.state.result, self.setup.hardware), self.run.stop)
+        loss, bleu, lines = self.validator.measure(translator, allowed_seconds, self.clock.validation_seconds())
         result = Validation(
             step=self.record.steps,
             epoch=self._epoch,
-            seconds=self.pace.elapsed,
+            seconds=self.clock.elapsed,
             loss=loss,
             bleu=bleu,
             lines=lines,
             total_lines=len(self.setup.data.validation),
-            seconds_taken=self.pace.elapsed - started,
+            seconds_taken=self.clock.elapsed - started,
         )
         self.record.validations.append(result)
         self.record.validation_due = False
@@ -246,29 +235,29 @@ class MemberTraining:
         return Translator(engine, warns=False)
 
     def _save_weights(self) -> None:
-        save_tensors(self.run.folder.weights_path(self.member), self.learner.result.state_dict())
+        save_tensors(self.run.folder.weights_path(self.member), self.state.result.state_dict())
 
     def _save_state(self) -> None:
         self._check_finite()
-        started = self.record.seconds = self.pace.elapsed
+        started = self.record.seconds = self.clock.elapsed
         if not self.record.validations:  # so that the folder can translate already
             self._save_weights()
         path = self.run.folder.state_path(self.member)
         path.parent.mkdir(exist_ok=True)
-        save_tensors(path, self.learner.state(), {"record": self.record.model_dump_json()})
-        taken = self.pace.elapsed - started
-        self._next_save = self.pace.elapsed + max(SAVE_SECONDS, SAVING_RATIO * taken)
+        save_tensors(path, self.state.state_dict(), {"record": self.record.model_dump_json()})
+        taken = self.clock.elapsed - started
+        self._next_save = self.clock.elapsed + max(SAVE_SECONDS, taken / MAX_SAVING_FRACTION)
 
     def _resume(self) -> TrainingRecord:
         path = self.run.folder.state_path(self.member)
         if not path.exists():
             if self.run.parent:
-                weights = self.run.parent.weights(self.member, self.learner.weights)
-                self.learner.restore(weights, list(weights))
+                weights = self.run.parent.weights(self.member, self.state.weights)
+                self.state.load(weights, list(weights))
             return TrainingRecord()
         with reading(path, RuntimeError):
             tensors, metadata = load_tensors(path)
-            self.learner.restore(tensors)
+            self.state.load(tensors)
             record = TrainingRecord.model_validate_json(metadata["record"])
         log.info(f"member {self.member}: resuming at step {record.steps}")
         return record
@@ -276,10 +265,8 @@ class MemberTraining:
     def _check_finite(self) -> None:
         """Nothing is saved from weights that give a non-finite loss, on the last batch or on a validation pair."""
         source, target = min(self.setup.data.validation[:10], key=lambda pair: len(pair[1]))
-        finite = all(
-            self.setup.workers.map(lambda weight: bool(weight.sum().isfinite()), self.learner.weights.values())
-        )
-        if not finite or not math.isfinite(self._translator(self.learner.network).score([source], [target])[0]):
+        finite = all(self.setup.workers.map(lambda weight: bool(weight.sum().isfinite()), self.state.weights.values()))
+        if not finite or not math.isfinite(self._translator(self.state.network).score([source], [target])[0]):
             raise self._diverged()
 
     def _diverged(self) -> NmtkitError:
@@ -287,3 +274,35 @@ class MemberTraining:
             f"member {self.member} diverged by step {self.record.steps}: its loss is not finite. Any weights in "
             f"{self.run.folder.path} are from before that. Lower training.learning_rate, and train again with --force."
         )
+
+
+def follow(data_path: Path, hardware: Hardware, stop: Event) -> None:
+    """Take the steps that rank 0 announces. A follower needs no settings, and never touches the model folder.
+
+    Setting `stop` asks rank 0 to save and end the job. To leave in mid-step would leave NCCL's other ranks waiting.
+    """
+    data = PreparedData.load(data_path)
+    stopping = False
+    try:
+        with Ranks.joined(hardware.device) as ranks:
+            settings, fingerprint = ranks.broadcast_message()
+            if fingerprint != data.fingerprint:
+                raise NmtkitError(
+                    f"rank {ranks.rank} has other prepared data than rank 0. Give every host the same folder."
+                )
+            setup = Setup(Config.model_validate(settings), data, hardware, Workers(hardware), ranks)
+            order = ranks.broadcast_message()
+            while order:
+                member, step, _ = order
+                state = setup.new_state(member)
+                batches = setup.batches(member, setup.epochs(member), step)
+                while order and order[0] == member:
+                    _, step, hyperparameters = order
+                    train_step(state, next(batches), Hyperparameters(*hyperparameters), step)
+                    stopping = ranks.on_any(stop.is_set())
+                    order = ranks.broadcast_message()
+                del state  # Two networks are never in memory at once.
+    except LostContact:
+        if stopping or stop.is_set():  # Rank 0 has saved the state and gone.
+            raise Stopped from None
+        raise

@@ -1,0 +1,35 @@
+"""Faster forms of some layers, which are applied to a replica. They equal the equations but for rounding."""
+
+import copy
+from functools import partial
+
+from torch import Tensor
+
+from nmtkit.models.attention import AdditiveAttention
+from nmtkit.models.decoders import Maxout
+from nmtkit.models.seq2seq import Seq2Seq
+
+
+def replicate(network: Seq2Seq) -> Seq2Seq:
+    """Copy a network's modules, so that they can be changed, but share its weights."""
+    return copy.deepcopy(network, {id(weight): weight for weight in network.parameters()})
+
+
+def apply_speedups(replica: Seq2Seq) -> Seq2Seq:
+    for module in replica.modules():
+        if type(module) is AdditiveAttention:
+            module.match = partial(_additive_match, module)  # type: ignore[method-assign]
+        elif type(module) is Maxout:
+            module.forward = _maxout  # type: ignore[method-assign]
+    return replica
+
+
+def _additive_match(attention: AdditiveAttention, queries: Tensor, keys: Tensor) -> Tensor:
+    """Use tanh(x) = 2 sigmoid(2x) - 1, whose constant the softmax ignores. The sigmoid is several times faster."""
+    return (2 * queries[:, :, :, None]).add(keys[:, :, None], alpha=2).sigmoid_() @ (2 * attention.vector)
+
+
+def _maxout(inputs: Tensor) -> Tensor:
+    """Use max(a, b) = a + relu(b - a), whose gradient is cheaper."""
+    first, second = inputs.chunk(2, dim=-1)
+    return first + (second - first).relu()
