@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from nmtkit.backends.host import is_follower
+from nmtkit.backends.host import is_follower, usable_cores
 from nmtkit.config.options import (
     Checks,
     Device,
@@ -70,20 +70,13 @@ def prepare(
     """`nmtkit preprocess`. Each of `train` is a bitext's path, or a tuple of two paths. `options` takes its other
     options, such as `langs=("en", "fr")`, `bpe_merges=8000` or `like="model"`. With `monolingual`, a path is that of
     `--train-text`."""
-    from nmtkit.preprocessing import inputs as preparing
+    from nmtkit.preprocessing.inputs import check_out, open_corpus
+    from nmtkit.preprocessing.preprocess import preprocess
 
-    return preparing.prepare(
-        train,
-        valid,
-        Path(out),
-        PreprocessOptions.from_keywords(**options),
-        [str(column) for column in columns or ()],
-        encoding,
-        threads,
-        monolingual=monolingual,
-        force=force,
-        progress=progress,
-    )
+    chosen = PreprocessOptions.from_keywords(**options)
+    check_out(Path(out), [*train, valid, chosen.like], force)
+    corpus = open_corpus(train, valid, chosen, [str(column) for column in columns or ()], encoding, monolingual)
+    return preprocess(corpus, Path(out), force=force, cores=threads or usable_cores(), progress=progress)
 
 
 @our_errors()

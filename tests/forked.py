@@ -7,7 +7,7 @@ import sys
 
 context = multiprocessing.get_context("forkserver")
 context.set_forkserver_preload(
-    ["nmtkit.cli.main", "nmtkit.training.train", "nmtkit.preprocessing.inputs", "sacremoses", "pytest"]
+    ["nmtkit.cli.main", "nmtkit.training.train", "nmtkit.preprocessing.preprocess", "sacremoses", "pytest"]
 )
 
 

@@ -14,7 +14,7 @@ from PIL import Image
 import nmtkit
 from nmtkit.backends.devices import Hardware
 from nmtkit.preprocessing.audio import log_mel_frames
-from nmtkit.preprocessing.file_lists import Listed
+from nmtkit.preprocessing.file_lists import ListedFile
 
 CAPTIONS = ["A dog runs.", "Two cats sleep on a warm red mat all day long, and the night too.", "Rain."]
 
@@ -106,13 +106,13 @@ def test_a_picture_is_seen_as_a_viewer_shows_it_and_computed_once(tiny_cnn, tmp_
         "white": white,
     }.items():
         picture.save(tmp_path / f"{name}.png")
-    names, opened, open_picture = (
+    names, opened, open_image = (
         ["0", "turned", "grey", "grey-rgb", "deep", "clear", "white"] * 30,
         [],
-        images.open_picture,
+        images.open_image,
     )
-    monkeypatch.setattr(images, "open_picture", lambda listed: opened.append(listed) or open_picture(listed))
-    listed = [Listed(tmp_path / f"{name}.png", "") for name in names]
+    monkeypatch.setattr(images, "open_image", lambda listed: opened.append(listed) or open_image(listed))
+    listed = [ListedFile(tmp_path / f"{name}.png", "") for name in names]
     images.write_vectors(listed, tmp_path / "v.npy", str(tiny_cnn), Hardware.choose("cpu", 1, "fp32"), id)
     found = np.load(tmp_path / "v.npy")
     assert (found.shape, len(opened)) == ((210, 32), 7)
@@ -150,7 +150,7 @@ def test_an_unreadable_file_is_named_and_nothing_is_written(tiny_cnn, tmp_path):
 def test_frames_follow_the_pitch_and_not_the_rate_channels_or_loudness(tmp_path):
     soundfile.write(tmp_path / "a.wav", tones(["low", "high"]), 16_000)
     soundfile.write(tmp_path / "b.flac", np.stack([tones(["low", "high"], 48_000)] * 2, axis=1) / 2, 48_000)
-    first, second = (log_mel_frames(Listed(tmp_path / name, "")) for name in ("a.wav", "b.flac"))
+    first, second = (log_mel_frames(ListedFile(tmp_path / name, "")) for name in ("a.wav", "b.flac"))
     np.testing.assert_allclose(first, second, atol=0.3)
     centres = 700 * np.expm1(np.linspace(*np.log1p(np.array([20, 8000]) / 700), 42))[1:-1]
     assert first.shape == (23, 40)

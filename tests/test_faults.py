@@ -16,7 +16,7 @@ from conftest import DATA, EXACT, STORED, contents, refusal, run, sample, sample
 import nmtkit
 
 SAVE_ALWAYS = "from nmtkit.training import trainer as member; member.SAVE_SECONDS = 0; member.MAX_SAVING_FRACTION = 1e9"
-SMALL_BLOCKS = "from nmtkit.preprocessing import shards as spool; spool.BLOCK_CHARACTERS = 20_000"
+SMALL_BLOCKS = "from nmtkit.preprocessing import shards; shards.SHARD_CHARACTERS = 20_000"
 TINY = "--set", "model.width=8", "--set", "training.batch_size=128", *EXACT
 
 

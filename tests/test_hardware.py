@@ -90,7 +90,7 @@ def test_ranks_do_not_share_a_gpu(prepared, tmp_path, device, gpus):
 
 FORKING = """
 import multiprocessing, sys, torch, nmtkit
-from nmtkit.preprocessing import shards as spool
+from nmtkit.preprocessing import shards
 
 model, data = sys.argv[1:]
 lines = ["The queen finds a book.", "A dog runs."]
@@ -107,7 +107,7 @@ def fresh(lines):
     return nmtkit.load(model, **options).translate(lines)
 
 def train():
-    spool.BLOCK_CHARACTERS = 20_000
+    shards.SHARD_CHARACTERS = 20_000
     nmtkit.prepare((f"{data}/train.en", f"{data}/train.fr"), threads=2)
     return nmtkit.train(steps=2, settings={"training.validations": 1}, **options)[0].steps
 

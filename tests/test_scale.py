@@ -21,7 +21,7 @@ import nmtkit
 from nmtkit.backends.devices import Hardware
 from nmtkit.config.loading import resolve_config
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.preprocessing import shards as spool
+from nmtkit.preprocessing import shards
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.training import batches, optimizers
 from nmtkit.training.auto_config import memory_estimate
@@ -41,7 +41,7 @@ def test_blocks_and_processes_change_nothing(prepared, tmp_path):
 
 
 def test_forgetting_rare_tokens_loses_no_text(tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "MAX_COUNTED", 300)
+    monkeypatch.setattr(shards, "MAX_COUNTED", 300)
     lines = [f"{line} {number}" for number, line in enumerate(sample("train.fr", 1000))]
     files = write(tmp_path / "a", lines), write(tmp_path / "b", lines)
     nmtkit.prepare(files, valid=sample_files("valid"), out=tmp_path / "prepared", bpe_merges=20)

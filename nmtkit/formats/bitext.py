@@ -16,7 +16,6 @@ from nmtkit.formats.records import Record, peek
 from nmtkit.formats.segments import Segments
 from nmtkit.formats.tables import JSON_START, SAMPLE_ROWS, read_json_lines, read_table
 
-PLACEHOLDER = "x"
 _PAIR_IN_NAME = re.compile(r"(?<![a-z])(?=([a-z]{2,3})[-_]([a-z]{2,3})(?![a-z]))")
 
 
@@ -27,7 +26,7 @@ class Bitext(NamedTuple):
     name: str
     pairs: Iterator[tuple[str, ...]]  # can be read once
     languages: tuple[str | None, ...]  # as far as the files show them, with any region: en-gb
-    arrays: ArrayFile | None = None  # the real sources, for which the pairs hold a placeholder
+    arrays: ArrayFile | None = None  # If the sources are arrays, they are here, and the pairs have no source text.
 
 
 def open_parallel_files(source: TextFile, target: TextFile, languages: tuple[str | None, ...]) -> Bitext:
@@ -37,7 +36,7 @@ def open_parallel_files(source: TextFile, target: TextFile, languages: tuple[str
 
 
 def arrays_and_text(arrays: ArrayFile, target: TextFile, language: str | None) -> Bitext:
-    pairs = ((PLACEHOLDER, line) for _, line in aligned_lines(RowNumbers(arrays), Segments(target, REFERENCE)))
+    pairs = (("", line) for _, line in aligned_lines(RowNumbers(arrays), Segments(target, REFERENCE)))
     return Bitext(f"{arrays} and {target}", pairs, (language, language), arrays)
 
 

@@ -19,9 +19,9 @@ def scaling_of(files: Sequence[ArrayFile]) -> Frames:
     stride = 1 + sum(map(len, files)) // SAMPLE_SOURCES
     sources = (file[row] for file in files for row in range(0, len(file), stride))
     sample = np.concatenate([frames[:: 1 + len(frames) // 20] for frames in sources], dtype=np.float64)
-    spreads = sample.std(axis=0)
+    deviations = sample.std(axis=0)
     # A feature that hardly varies in the sample is not blown up.
-    return np.stack([sample.mean(axis=0), np.maximum(spreads, spreads.mean() / 10 or 1)]).astype(np.float32)
+    return np.stack([sample.mean(axis=0), np.maximum(deviations, deviations.mean() / 10 or 1)]).astype(np.float32)
 
 
 def selected(files: Sequence[ArrayFile], mask: Mask) -> Iterator[Frames]:

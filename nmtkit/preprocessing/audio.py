@@ -11,7 +11,7 @@ import soxr
 
 from nmtkit.formats.arrays import MAX_FRAMES, Frames
 from nmtkit.formats.folders import writing
-from nmtkit.preprocessing.file_lists import Listed
+from nmtkit.preprocessing.file_lists import ListedFile
 from nmtkit.preprocessing.parallel import in_processes
 
 SAMPLE_RATE, BANDS = 16_000, 40
@@ -20,7 +20,7 @@ DYNAMIC_RANGE = 14.0  # in natural logarithms of power, about 60 dB: digital sil
 JOB_RECORDINGS = 50
 
 
-def log_mel_frames(listed: Listed) -> Frames:
+def log_mel_frames(listed: ListedFile) -> Frames:
     """[frames, BANDS], less their mean, so that loudness and the microphone matter little."""
     try:
         with soundfile.SoundFile(listed.path) as file:
@@ -41,7 +41,7 @@ def log_mel_frames(listed: Listed) -> Frames:
     return frames - frames.mean(axis=0)
 
 
-def write_frames(listed: Sequence[Listed], out: Path, cores: int, progress: Callable[[int], None]) -> None:
+def write_frames(listed: Sequence[ListedFile], out: Path, cores: int, progress: Callable[[int], None]) -> None:
     """What `numpy.savez` writes, without all of it in memory."""
     jobs = (listed[start : start + JOB_RECORDINGS] for start in range(0, len(listed), JOB_RECORDINGS))
     results = in_processes(lambda job: list(map(log_mel_frames, job)), jobs, cores)

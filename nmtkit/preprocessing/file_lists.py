@@ -9,7 +9,7 @@ from nmtkit.formats.lines import TextFile
 SOUND_SUFFIXES = frozenset({".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".sph"})
 
 
-class Listed(NamedTuple):
+class ListedFile(NamedTuple):
     path: Path
     place: str  # in the list
 
@@ -18,7 +18,7 @@ class Listed(NamedTuple):
         return NmtkitError(f"{self.place}: cannot read {self.path} as {kind} ({reason}). Replace it, or drop the line.")
 
 
-def read_paths(file: TextFile) -> list[Listed]:
+def read_paths(file: TextFile) -> list[ListedFile]:
     """Relative to the working folder, or else to the list's. A missing file is found before any work is done."""
     lines, listed = [line.strip() for line in file], []
     while lines and not lines[-1]:
@@ -28,7 +28,7 @@ def read_paths(file: TextFile) -> list[Listed]:
         found = next(filter(Path.is_file, (Path(name), Path(file.path).parent / name)), None)
         if found is None:
             raise NmtkitError(f"{file}, line {number}: there is no file {line!r}. Give a path on each line.")
-        listed.append(Listed(found, f"{file}, line {number}"))
+        listed.append(ListedFile(found, f"{file}, line {number}"))
     if not listed:
         raise NmtkitError(f"{file} is empty. Give the path of a picture or a recording on each line.")
     return listed

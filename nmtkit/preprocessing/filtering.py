@@ -1,24 +1,20 @@
 """Choosing a spooled corpus' pairs for training and validation."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nmtkit.config.options import PreprocessOptions
-from nmtkit.preprocessing.shards import Block, Spool, add_counts, hash_of
+from nmtkit.preprocessing.shards import Shard, Shards, hash_of
 from nmtkit.storage.sequences import Integers
 from nmtkit.text.processor import Task, TextSettings
-from nmtkit.text.style import SAMPLE_LINES
-from nmtkit.text.tokenizer import detokenize
 
-Segment = Callable[[str], Sequence[str]]
+Segmenter = Callable[[str], Sequence[str]]
 
-MAX_HELD_OUT, HELD_OUT_SHARE = 1000, 0.03
+MAX_HELD_OUT, HELD_OUT_FRACTION = 1000, 0.03
 
 
 Mask = NDArray[np.bool_]
@@ -37,8 +33,8 @@ class Selection:
     @classmethod
     def of(
         cls,
-        spool: Spool,
-        segments: Sequence[Segment],
+        shards: Shards,
+        segmenters: Sequence[Segmenter],
         options: PreprocessOptions,
         settings: TextSettings,
         validation: Sequence[Sequence[str]],
@@ -49,66 +45,37 @@ class Selection:
         `groups` [pairs] tells which arrays are the same source. Text is told by its words.
         """
 
-        def measure(block: Block) -> Integers:
-            sides = (side.split(segment) for side, segment in zip(block.sides, segments, strict=True))
+        def measure(shard: Shard) -> Integers:
+            sides = (side.split(segment) for side, segment in zip(shard.sides, segmenters, strict=True))
             return np.stack([side.lines.lengths for side in sides], axis=1).astype(np.int32)
 
-        lengths = np.concatenate(list(spool.map("measuring", measure)))
+        lengths = np.concatenate(list(shards.map("measuring", measure)))
         comparable = settings.task != Task.GENERATE and not settings.characters
-        faults = length_faults(lengths, settings.max_length, options.max_ratio if comparable else math.inf)
+        text_lengths = lengths[:, 1:] if settings.source_features else lengths
+        faults = length_faults(text_lengths, settings.max_length, options.max_ratio if comparable else math.inf)
         if not options.keep_duplicates and not settings.source_features:
-            faults["duplicate"] = repeats(spool.hashes)
+            faults["duplicate"] = repeats(shards.hashes)
         leaks = np.isin(
-            spool.hashes[:, 0], [hash_of(words) for words in validation if words and not settings.source_features]
+            shards.hashes[:, 0], [hash_of(words) for words in validation if words and not settings.source_features]
         )
         if 0 < leaks.sum() <= len(leaks) / 2:  # more than that is no leak, but a wish to validate on training text
             faults["also in validation"] = leaks
         keep, dropped = clean(faults)
         held_out = np.zeros_like(keep)
         if not validation and keep.any():
-            held_out[keep] = _hold_out((spool.hashes[:, 0] if groups is None else groups)[keep], options.seed)
+            held_out[keep] = _hold_out((shards.hashes[:, 0] if groups is None else groups)[keep], options.seed)
         return cls(lengths, keep & ~held_out, held_out, dropped, int(leaks.sum()))
 
 
 def _hold_out(sources: Integers, seed: int) -> Mask:
     """A seeded sample of the pairs. It takes every pair of a source or none, or validation would be of seen text."""
-    size = min(MAX_HELD_OUT, max(1, round(HELD_OUT_SHARE * len(sources))))
+    size = min(MAX_HELD_OUT, max(1, round(HELD_OUT_FRACTION * len(sources))))
     # Hashes differ from one process to the next, so a source is known by its first row.
     _, firsts, counts = np.unique(sources, return_index=True, return_counts=True)
     order = np.random.default_rng(seed).permutation(np.argsort(firsts))
     order = order[counts[order] <= max(size, counts.min())]
     taken = order[: max(1, int(counts[order].cumsum().searchsorted(size, "right")))]
     return np.isin(sources, sources[firsts[taken]])
-
-
-@dataclass(frozen=True)
-class Survey:
-    counts: list[Counter[str]]  # of each side's subwords, in the training pairs
-    sample: list[tuple[str, ...]]  # some of those, evenly spaced
-    held_out: list[tuple[str, ...]]
-
-    @classmethod
-    def of(cls, spool: Spool, segments: Sequence[Segment], selection: Selection) -> "Survey":
-        sampled, kept = np.zeros_like(selection.keep), np.flatnonzero(selection.keep)
-        sampled[kept[:: 1 + len(kept) // SAMPLE_LINES]] = True
-
-        def look(block: Block) -> tuple[list[dict[str, int]], list[tuple[str, ...]], list[tuple[str, ...]]]:
-            def text(mask: Mask) -> list[tuple[str, ...]]:
-                rows = np.flatnonzero(mask[block.rows])
-                return [tuple(detokenize(side.line(row)) for side in block.sides) for row in rows.tolist()]
-
-            rows = np.flatnonzero(selection.keep[block.rows])
-            counts = [
-                side.take(rows).split(segment).counts() for side, segment in zip(block.sides, segments, strict=True)
-            ]
-            return counts, text(sampled), text(selection.held_out)
-
-        totals, samples, held_out = [Counter[str](), Counter[str]()], [], []
-        for counts, sample, held in spool.map("counting", look):
-            add_counts(totals, counts)
-            samples.append(sample)
-            held_out.append(held)
-        return cls(totals, list(chain(*samples)), list(chain(*held_out)))
 
 
 def length_faults(lengths: Integers, max_length: int, max_ratio: float) -> dict[str, Mask]:

@@ -12,9 +12,9 @@ from PIL import Image, ImageOps
 from nmtkit.backends.devices import Hardware, Workers
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.arrays import writing_array
-from nmtkit.preprocessing.file_lists import Listed
+from nmtkit.preprocessing.file_lists import ListedFile
 
-BATCH_PICTURES = {"cpu": 4, "cuda": 64}
+BATCH_IMAGES = {"cpu": 4, "cuda": 64}
 BATCHES_AT_ONCE = 16
 DECODED_SIZE = 512, 512  # a JPEG is decoded no larger than it takes to cover this
 MAX_ASPECT = 20
@@ -40,9 +40,9 @@ class ImageEncoder:
         self.network = network.eval().to(hardware.device, hardware.dtype, memory_format=torch.channels_last)
 
     @torch.inference_mode()
-    def __call__(self, batch: Sequence[Listed]) -> NDArray[np.float32]:
+    def __call__(self, batch: Sequence[ListedFile]) -> NDArray[np.float32]:
         """[pictures, F]."""
-        pixels = self.processor([open_picture(each) for each in batch], return_tensors="pt").pixel_values
+        pixels = self.processor([open_image(each) for each in batch], return_tensors="pt").pixel_values
         pixels = pixels.to(self.hardware.device, self.hardware.dtype, memory_format=torch.channels_last)
         outputs = self.network(pixels)
         if outputs.get("pooler_output") is None:
@@ -52,28 +52,26 @@ class ImageEncoder:
         return vectors.flatten(1).float().cpu().numpy()
 
 
-def open_picture(listed: Listed) -> Image.Image:
+def open_image(listed: ListedFile) -> Image.Image:
     """As a viewer shows it: upright, in RGB, and on white where it is transparent."""
     try:
         with Image.open(listed.path) as file:
             file.draft("RGB", DECODED_SIZE)
-            picture = ImageOps.exif_transpose(file)
-            if max(picture.size) > MAX_ASPECT * min(picture.size):  # scaled up by its short side, it would be huge
-                picture = ImageOps.fit(picture, (min(picture.size), min(picture.size)))
-            if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
-                picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-            return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA")).convert(
-                "RGB"
-            )
+            image = ImageOps.exif_transpose(file)
+            if max(image.size) > MAX_ASPECT * min(image.size):  # scaled up by its short side, it would be huge
+                image = ImageOps.fit(image, (min(image.size), min(image.size)))
+            if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise listed.unreadable("a picture", error) from None
 
 
 def write_vectors(
-    listed: Sequence[Listed], out: Path, network: str, hardware: Hardware, progress: Callable[[int], None]
+    listed: Sequence[ListedFile], out: Path, network: str, hardware: Hardware, progress: Callable[[int], None]
 ) -> None:
     """A picture is computed once, and its vector kept only until its last line."""
-    encoder, workers, size = ImageEncoder(network, hardware), Workers(hardware), BATCH_PICTURES[hardware.device.type]
+    encoder, workers, size = ImageEncoder(network, hardware), Workers(hardware), BATCH_IMAGES[hardware.device.type]
     paths = [each.path.resolve() for each in listed]
     last_rows = {path: row for row, path in enumerate(paths)}
     vectors: dict[Path, NDArray[np.float32]] = {}
@@ -82,8 +80,8 @@ def write_vectors(
         for start in range(0, len(listed), step):
             rows = range(start, min(start + step, len(listed)))
             new = {paths[row]: listed[row] for row in reversed(rows) if paths[row] not in vectors}
-            pictures = list(new.values())
-            batches = workers.map(encoder, (pictures[at : at + size] for at in range(0, len(new), size)))
+            images = list(new.values())
+            batches = workers.map(encoder, (images[at : at + size] for at in range(0, len(new), size)))
             vectors |= zip(new, (vector for batch in batches for vector in batch), strict=True)
             append(np.stack([vectors[paths[row]] for row in rows]))
             vectors = {path: vector for path, vector in vectors.items() if last_rows[path] > rows[-1]}

@@ -1,11 +1,10 @@
-"""`preprocess`, from the names of files."""
+"""Opening the files to prepare, and checking that they belong together."""
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nmtkit.backends.host import usable_cores
 from nmtkit.config.options import PreprocessOptions
 from nmtkit.errors import NmtkitError, UsageError
 from nmtkit.formats.arrays import ArrayFile, is_array_file
@@ -13,8 +12,6 @@ from nmtkit.formats.bitext import Bitext, arrays_and_text, monolingual_pairs, op
 from nmtkit.formats.folders import check_apart, kind_of
 from nmtkit.formats.languages import base_language, language_of
 from nmtkit.formats.lines import Files, TextFile
-from nmtkit.preprocessing.preprocess import Report, preprocess
-from nmtkit.preprocessing.shards import Progress
 from nmtkit.storage.model import MODEL
 from nmtkit.storage.prepared import PREPARED
 from nmtkit.text.processor import Task, TextProcessor
@@ -22,19 +19,37 @@ from nmtkit.text.processor import Task, TextProcessor
 log = logging.getLogger(__name__)
 
 
-def prepare(
+@dataclass(frozen=True)
+class Corpus:
+    train: list[Bitext]
+    valid: Bitext | None
+    task: Task
+    options: PreprocessOptions
+    like: TextProcessor | None  # If set, its vocabularies and settings are used, and the options only filter.
+
+    @property
+    def name(self) -> str:
+        return self.train[0].name if len(self.train) == 1 else "the training text"
+
+    @property
+    def arrays(self) -> list[ArrayFile]:
+        """The training sources, if they are arrays."""
+        return [each.arrays for each in self.train if each.arrays is not None]
+
+
+def check_out(out: Path, inputs: Sequence[Files | None], force: bool) -> None:
+    check_apart(out, [path for each in inputs if each for path in (each if isinstance(each, tuple) else [each])])
+    PREPARED.check_vacant(out, force)
+
+
+def open_corpus(
     train: Sequence[Files],
     valid: Files | None,
-    out: Path,
     options: PreprocessOptions,
     columns: Sequence[str],
     encoding: str,
-    threads: int | None,
-    *,
     monolingual: bool,
-    force: bool,
-    progress: Progress,
-) -> Report:
+) -> Corpus:
     """With `monolingual`, each file is one text, whose lines are their own targets or follow their context."""
     given = [*train, *([valid] if valid else [])]
     if not train:
@@ -43,9 +58,6 @@ def prepare(
         raise UsageError("--train-text goes with --valid-text, and with no parallel text.")
     if columns and (monolingual or all(isinstance(files, tuple) for files in given)):
         raise UsageError("--columns is for --train-bitext and --valid-bitext.")
-    paths = [path for files in given for path in (files if isinstance(files, tuple) else [files])]
-    check_apart(out, [*paths, *([options.like] if options.like else [])])
-    PREPARED.check_vacant(out, force)
     like = _processor_of(Path(options.like)) if options.like else None
     if like and like.settings.task == Task.REBUILD and not monolingual:
         log.info(f"{options.like} is an autoencoder, which knows no target language: only its way of reading is kept")
@@ -73,8 +85,8 @@ def prepare(
         task = Task.GENERATE
     else:
         task = Task.REBUILD if monolingual else Task(options.task or Task.TRANSLATE)
-    validation, cores = opened.pop() if valid else None, threads or usable_cores()
-    return preprocess(opened, validation, out, options, like, task=task, force=force, cores=cores, progress=progress)
+    validation = opened.pop() if valid else None
+    return Corpus(opened, validation, task, options, like)
 
 
 def _open(files: Files, columns: Sequence[str], languages: Sequence[str], encoding: str) -> Bitext:

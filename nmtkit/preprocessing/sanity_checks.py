@@ -12,7 +12,7 @@ STRETCH, MIN_STRETCH, MAX_SHIFT = 200, 30, 10  # in pairs
 _SUBWORD_MARK = re.compile(r"\w(?:@@|￭) | ▁\w|\w ##\w")
 
 
-def suspicions(name: str, lengths: Integers, hashes: Integers, sample: Sequence[Sequence[str]]) -> Iterator[str]:
+def sanity_checks(name: str, lengths: Integers, hashes: Integers, sample: Sequence[Sequence[str]]) -> Iterator[str]:
     """About the text called `name`: its `lengths` and `hashes` [pairs, 2], and some of its pairs."""
     identical = np.mean((hashes[:, 0] == hashes[:, 1]) & (lengths[:, 0] > 0))
     if identical > 0.5:

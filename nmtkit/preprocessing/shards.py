@@ -15,20 +15,20 @@ from nmtkit.storage.sequences import Integers
 from nmtkit.text.processor import CACHED_WORDS
 from nmtkit.text.tokenizer import Tokenizer
 
-BLOCK_CHARACTERS = 4_000_000
+SHARD_CHARACTERS = 4_000_000
 MAX_COUNTED = 1_000_000  # distinct tokens on a side; past that, the rarer half is forgotten
 
 Progress = Callable[[str, int, int | None], None]  # a stage, the pairs that it has done, and how many there are
 Result = TypeVar("Result")
 
 
-class Block(NamedTuple):
+class Shard(NamedTuple):
     sides: list[InternedText]  # as tokens
     rows: slice  # of the corpus
 
 
 @dataclass(frozen=True)
-class Spool:
+class Shards:
     folder: Path
     bounds: list[int]  # block n holds the pairs from bounds[n] to bounds[n + 1]
     counts: list[Counter[str]]  # of each side's tokens
@@ -45,13 +45,13 @@ class Spool:
         folder: Path,
         cores: int,
         progress: Progress,
-    ) -> "Spool":
+    ) -> "Shards":
         cuts = [lru_cache(CACHED_WORDS)(tokenizer.tokens) for tokenizer in tokenizers]
 
         def store(job: tuple[int, list[Sequence[str]]]) -> tuple[list[dict[str, int]], Integers]:
-            number, block = job
-            counts, hashes = [], np.empty((len(block), 2), np.int64)
-            for side, lines in enumerate(zip(*block, strict=True)):
+            number, shard = job
+            counts, hashes = [], np.empty((len(shard), 2), np.int64)
+            for side, lines in enumerate(zip(*shard, strict=True)):
                 interner = Interner()
                 for row, words in enumerate(map(tokenizers[side].words, lines)):
                     interner.add(words)
@@ -62,22 +62,22 @@ class Spool:
             return counts, hashes
 
         bounds, totals, hashes = [0], [Counter[str]() for _ in range(3)], []
-        for counts, block_hashes in in_processes(store, enumerate(_blocks(pairs)), cores):
+        for counts, shard_hashes in in_processes(store, enumerate(_cut_into_shards(pairs)), cores):
             add_counts(totals, counts)
-            hashes.append(block_hashes)
-            bounds.append(bounds[-1] + len(block_hashes))
+            hashes.append(shard_hashes)
+            bounds.append(bounds[-1] + len(shard_hashes))
             progress("tokenising", bounds[-1], None)
         return cls(folder, bounds, totals[1:], totals[0], np.concatenate(hashes), cores, progress)
 
     def __len__(self) -> int:
         return self.bounds[-1]
 
-    def map(self, stage: str, work: Callable[[Block], Result]) -> Iterator[Result]:
-        def on_block(number: int) -> Result:
+    def map(self, stage: str, work: Callable[[Shard], Result]) -> Iterator[Result]:
+        def on_shard(number: int) -> Result:
             sides = [InternedText.load(self.folder / f"{number}.{side}") for side in range(2)]
-            return work(Block(sides, slice(*self.bounds[number : number + 2])))
+            return work(Shard(sides, slice(*self.bounds[number : number + 2])))
 
-        for number, result in enumerate(in_processes(on_block, range(len(self.bounds) - 1), self.cores), 1):
+        for number, result in enumerate(in_processes(on_shard, range(len(self.bounds) - 1), self.cores), 1):
             self.progress(stage, self.bounds[number], len(self))
             yield result
 
@@ -93,13 +93,13 @@ def add_counts(totals: list[Counter[str]], counts: Sequence[dict[str, int]]) -> 
             totals[side] = Counter(dict(totals[side].most_common(MAX_COUNTED // 2)))
 
 
-def _blocks(pairs: Iterable[Sequence[str]]) -> Iterator[list[Sequence[str]]]:
-    block, size = [], 0
+def _cut_into_shards(pairs: Iterable[Sequence[str]]) -> Iterator[list[Sequence[str]]]:
+    shard, size = [], 0
     for pair in pairs:
-        block.append(pair)
+        shard.append(pair)
         size += len(pair[0]) + len(pair[1]) + 20  # even a blank pair takes some room
-        if size >= BLOCK_CHARACTERS:
-            yield block
-            block, size = [], 0
-    if block:
-        yield block
+        if size >= SHARD_CHARACTERS:
+            yield shard
+            shard, size = [], 0
+    if shard:
+        yield shard

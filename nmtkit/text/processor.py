@@ -190,7 +190,7 @@ class TextProcessor:
 
     def difference(self, other: "TextProcessor", *ignored_settings: str) -> str | None:
         """What makes the two read or write text differently, if anything does."""
-        for name in "source", "target":
+        for name in ["target"] if self.settings.source_features else ["source", "target"]:
             if getattr(self, name).vocabulary.tokens != getattr(other, name).vocabulary.tokens:
                 return f"{name} vocabularies"
         for name, value in asdict(self.settings).items():
