@@ -7,10 +7,10 @@
 
 import logging
 
-from nmtkit.api import load, prepare, rerank, rescore, score, train
+from nmtkit.api import load, prepare, rerank, rescore, score, train, tune
 from nmtkit.errors import NmtkitError
 
 __version__ = "0.2.0"
-__all__ = ["NmtkitError", "load", "prepare", "rerank", "rescore", "score", "train"]
+__all__ = ["NmtkitError", "load", "prepare", "rerank", "rescore", "score", "train", "tune"]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())  # or Python would print our warnings by itself

@@ -37,3 +37,19 @@ def needing(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise NmtkitError(f"this needs {error.name}: pip install 'nmtkit[{extra}]'.") from None
+
+
+@contextmanager
+def as_nmtkit_errors() -> Iterator[None]:
+    """Raise a failure of the disk or the memory as the error that users expect."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        raise NmtkitError(f"{place}{error.strerror or error}. Check the path and the free space.") from error
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise NmtkitError("out of memory. Use a smaller batch, beam or model, or fewer threads.") from error

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sacrebleu.metrics import BLEU
 
+import nmtkit
 from nmtkit.formats.lines import TextFile
 from nmtkit.nbest.bleu import bleu, bleu_counts
 from nmtkit.nbest.feature_table import Candidates, chosen_counts
@@ -143,3 +144,15 @@ def test_weights_that_only_fit_noise_give_way_to_the_lists_own_totals(tmp_path):
     assert "Total= 1\n" in done.stdout
     assert "add --folds 0" in done.stderr
     assert "Total= 1\n" not in run(*command, "--folds", 0).stdout
+
+
+def test_the_api_tunes_and_reranks_as_the_commands_do(tmp_path):
+    rows = [
+        f"{n} ||| {text} ||| NMT0= {value} ||| {-value}"
+        for n in range(6)
+        for text, value in (("x y", 0), (f"a b c d {n}", 1))
+    ]
+    nbest, reference = write(tmp_path / "list", rows), write(tmp_path / "ref", [f"a b c d {n}" for n in range(6)])
+    tuned = nmtkit.tune(nbest, reference, checks=False)
+    assert (tuned.before, tuned.after) == pytest.approx((0, 100))
+    assert nmtkit.rerank(nbest, tuned.weights) == [f"a b c d {n}" for n in range(6)]

@@ -1,11 +1,10 @@
-from pathlib import Path
 from typing import Any
 
 import click
 
-import nmtkit
-from nmtkit.cli.options import model_options, text_options
-from nmtkit.cli.streams import WINDOW_LINES, log, open_source
+from nmtkit import api
+from nmtkit.cli.options import model_options, options_of, text_options
+from nmtkit.cli.streams import log
 
 EXAMPLE = """\b
 Example:
@@ -14,24 +13,12 @@ Example:
 
 
 @click.command(epilog=EXAMPLE)
-@click.argument("file", default="-")
-@click.option("--out", type=Path, required=True, metavar="FILE.npy", help="Gets a row for each line.")
-@click.option("--force", is_flag=True, help="Replace an existing file.")
+@click.argument("source", default="-", metavar="[FILE]")
+@click.option("--out", required=True, metavar="FILE.npy", help="The array to write, with a row for each line.")
+@options_of(api.embed, "force")
 @model_options
 @text_options
-def embed(file: str, out: Path, force: bool, models: tuple[str, ...], encoding: str, **hardware: Any) -> None:
+def embed(**options: Any) -> None:
     """Write the encoder's vector for each line of FILE or standard input."""
-    import numpy as np
-
-    from nmtkit.formats.arrays import writing_array
-    from nmtkit.formats.folders import check_apart, check_new
-
-    check_apart(out, [file])
-    check_new(out, force)
-    translator, done = nmtkit.load(*models, **hardware), 0
-    with writing_array(out, np.float32) as append:
-        append(translator.embed([]))
-        for lines in open_source(file, encoding, translator).windows(WINDOW_LINES):
-            append(translator.embed(lines))
-            done += len(lines)
-    log.info(f"wrote {done} vectors to {out}; next: nmtkit plot states --out states.png < FILE")
+    count = api.embed(**options)
+    log.info(f"wrote {count} vectors to {options['out']}; next: nmtkit plot states --out states.png < FILE")

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from nmtkit import api
 from nmtkit.cli.options import quiet_option
 from nmtkit.cli.streams import print_lines
 
@@ -20,7 +21,5 @@ def info(folder: Path, as_json: bool) -> None:
     """Describe a model or a prepared folder."""
     import yaml
 
-    from nmtkit.storage.info import describe
-
-    facts = describe(folder)
+    facts = api.info(folder)
     print_lines([json.dumps(facts) if as_json else yaml.safe_dump(facts, sort_keys=False, allow_unicode=True).rstrip()])

@@ -13,7 +13,6 @@ from typing import NoReturn
 import click
 
 from nmtkit import __version__
-from nmtkit.api import our_errors
 from nmtkit.cli.chat import chat
 from nmtkit.cli.embed import embed
 from nmtkit.cli.features import features
@@ -27,7 +26,7 @@ from nmtkit.cli.score import score
 from nmtkit.cli.train import train
 from nmtkit.cli.translate import translate
 from nmtkit.cli.tune import tune
-from nmtkit.errors import NmtkitError, UsageError
+from nmtkit.errors import NmtkitError, UsageError, as_nmtkit_errors
 
 EXAMPLE = """\b
 Example:
@@ -55,7 +54,7 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            with our_errors():
+            with as_nmtkit_errors():
                 return super().invoke(ctx)
         except UsageError as error:
             raise click.UsageError(str(error)) from None

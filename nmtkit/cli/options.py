@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
+from functools import partial, wraps
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -87,7 +88,9 @@ quiet_option = click.option(
 )
 
 text_options = _together(options_of(nmtkit.rerank, "encoding"), quiet_option)
-checks_option = options_of(nmtkit.rerank, "checks")
+references_option = click.option(
+    "--ref", "references", multiple=True, required=True, metavar="FILE", help="A reference. May repeat."
+)
 HARDWARE = "device", "threads", "precision"
 
 
@@ -109,4 +112,13 @@ model_folders_option = click.option(
     help="Model folder. Repeat it to ensemble folders.",
 )
 
-model_options = _together(model_folders_option, options_of(nmtkit.load, *HARDWARE))
+
+def model_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that choose a model and its hardware. The command gets `model`, a function that loads it."""
+
+    @wraps(command)
+    def with_model(models: tuple[str, ...], **options: Any) -> None:
+        hardware = {name: options.pop(name) for name in HARDWARE}
+        command(model=partial(nmtkit.load, *models, **hardware), **options)
+
+    return _together(model_folders_option, options_of(nmtkit.load, *HARDWARE))(with_model)

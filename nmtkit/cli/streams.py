@@ -1,42 +1,12 @@
 """Results go to standard output; everything else goes to standard error."""
 
 import logging
-import os
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from nmtkit.errors import NmtkitError
 
-if TYPE_CHECKING:
-    from nmtkit.formats.arrays import ArrayFile
-    from nmtkit.formats.segments import Segments
-    from nmtkit.inference.translator import Translator
-
 log = logging.getLogger("nmtkit")
-
-WINDOW_LINES = 4000  # sorted by length together
-
-
-def open_source(path: str, encoding: str, translator: "Translator") -> "Segments | ArrayFile":
-    """Text or arrays, whichever the model reads."""
-    from nmtkit.formats.arrays import ArrayFile, is_array_file
-
-    if width := translator.processor.settings.source_features:
-        return ArrayFile(path, width)
-    if is_array_file(path):
-        raise NmtkitError(f"{path} holds arrays, but the model reads text. Choose another --model.")
-    return open_text(path, encoding)
-
-
-def open_text(path: str, encoding: str) -> "Segments":
-    from nmtkit.formats.lines import STANDARD_INPUT, TextFile
-    from nmtkit.formats.markup import SOURCE
-    from nmtkit.formats.segments import Segments
-
-    if path == STANDARD_INPUT and os.isatty(0):
-        log.info("waiting for input: type a line and press Enter; Ctrl-D ends")
-    return Segments(TextFile(path, encoding), SOURCE)
 
 
 def print_lines(lines: Iterable[str]) -> None:

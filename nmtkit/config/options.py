@@ -107,6 +107,7 @@ Threads = Annotated[int | None, Option("Cores to use in total.  [default: all]",
 _PRECISION = Option("Auto takes the fastest that the hardware has.")
 Precision = Annotated[Literal["auto", "fp32", "bf16", "int8"], _PRECISION]
 FloatPrecision = Annotated[Literal["auto", "fp32", "bf16"], _PRECISION]
+ReplaceFile = Annotated[bool, Option("Replace an existing file.")]
 Checks = Annotated[bool, Option("Stop if the list seems not to belong with the other inputs.")]
 Language = Annotated[str | None, Option("Target language, which says how to find words.  [default: from the script]")]
 SamplingSeed = Annotated[int | None, Option("Makes sampling repeatable.", least=0)]

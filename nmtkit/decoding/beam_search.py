@@ -56,7 +56,7 @@ def beam_search(
     config: BeamConfig,
     processors: Sequence[LogitsProcessor] = (),
 ) -> list[list[Hypothesis]]:
-    """Give each sentence's finished hypotheses, best first. Those of sentence b have at most `max_lengths[b]` tokens."""
+    """Give each sentence's finished hypotheses, best first. Sentence b's have at most `max_lengths[b]` tokens."""
     beams = BeamState(model, source, max_lengths, config)
     # [B, K] cumulative log-probabilities, with K = 1 at first. Minus infinity marks an empty slot.
     cumulative = torch.zeros(len(max_lengths), 1, device=source.mask.device)

@@ -89,7 +89,7 @@ def read_all(paths: Sequence[FilePath], role: str, encoding: str) -> list["Lines
 
 
 def read_test_set(
-    hypotheses: Sequence[str], references: Sequence[str], encoding: str, source: str | None = None
+    hypotheses: Sequence[FilePath], references: Sequence[FilePath], encoding: str, source: FilePath | None = None
 ) -> tuple[list[Named], list[Named], list[str]]:
     """The systems, the references and any source, all of one length."""
     given = (hypotheses, SYSTEM), (references, REFERENCE), ([source] if source else [], SOURCE)

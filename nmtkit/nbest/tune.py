@@ -21,12 +21,13 @@ METHODS = {"mira": mira, "mert": mert}
 @dataclass(frozen=True)
 class TuningResult:
     weights: Features
-    before: float  # BLEU
+    sentences: int
+    before: float  # This and the next two are BLEU scores.
     after: float
     cross_validated: float | None
 
 
-def tune(table: FeatureTable, method: str, folds: int, seed: int) -> TuningResult:
+def tune_weights(table: FeatureTable, method: str, folds: int, seed: int) -> TuningResult:
     baseline = table.only(TOTAL)
 
     def fit(sentences: Sequence[Candidates]) -> Vector:
@@ -48,4 +49,4 @@ def tune(table: FeatureTable, method: str, folds: int, seed: int) -> TuningResul
             "Tune on more sentences, or add --folds 0 to get the tuned weights."
         )
     weights = baseline if harmful else fit(everything)
-    return TuningResult(table.named(weights), before, bleu_of((everything, weights)), cross_validated)
+    return TuningResult(table.named(weights), len(everything), before, bleu_of((everything, weights)), cross_validated)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from operator import mul
 
 from nmtkit.errors import NmtkitError
@@ -23,17 +23,17 @@ def all_features(row: Row, hypothesis: str) -> Features:
     return row.features | {TOTAL: [row.total], LENGTH: [len(hypothesis.split())]}
 
 
-def format_weights(weights: Features) -> Iterator[str]:
+def format_weights(weights: Mapping[str, Sequence[float]]) -> Iterator[str]:
     for name, values in weights.items():
         yield f"{name}= {' '.join(f'{value:.7g}' for value in values)}"
 
 
 class Weights:
-    def __init__(self, file: TextFile) -> None:
-        self.file = file
+    def __init__(self, lines: Iterable[str], name: str | None = None) -> None:
+        self.file = file = name or str(lines)
         self.values: Features = {}
         section = "weight"
-        for number, line in enumerate(map(str.strip, file), 1):
+        for number, line in enumerate(map(str.strip, lines), 1):
             try:
                 if heading := _SECTION.fullmatch(line):
                     section = heading[1]

@@ -23,7 +23,7 @@ class LengthGroup(NamedTuple):
     scores: list[float]  # of each system
 
 
-def plot_curves(records: Mapping[str, TrainingRecord], out: Path) -> None:
+def draw_curves(records: Mapping[str, TrainingRecord], out: Path) -> None:
     with drawing(out, (10, 3.8), records) as figure:
         losses, bleus = figure.subplots(1, 2)
         handles = []
@@ -51,7 +51,7 @@ def by_length(
         yield LengthGroup(int(lengths[rows].min()), int(lengths[rows].max()), len(rows), scores)
 
 
-def plot_lengths(groups: Sequence[LengthGroup], names: Sequence[str], out: Path) -> None:
+def draw_lengths(groups: Sequence[LengthGroup], names: Sequence[str], out: Path) -> None:
     """Figure 3 of Sutskever et al. 2014."""
     with drawing(out, (6.8, 3.8), names) as figure:
         axes = figure.subplots()

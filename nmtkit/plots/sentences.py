@@ -14,7 +14,7 @@ CELL_INCHES, MARGIN_INCHES, MAX_INCHES = 0.28, 1.5, 14
 COLUMNS = 3
 
 
-def plot_attention(parts: Sequence[Part], out: Path) -> None:
+def draw_attention(parts: Sequence[Part], out: Path) -> None:
     """A heat map for each sentence: the source from left to right, and its translation from the top down."""
     columns = min(COLUMNS, len(parts))
     rows = math.ceil(len(parts) / columns)
@@ -43,7 +43,7 @@ def principal_components(vectors: NDArray[np.floating]) -> NDArray[np.floating]:
     return (left * sizes)[:, :2]
 
 
-def plot_states(lines: Sequence[str], vectors: NDArray[np.floating], out: Path) -> None:
+def draw_states(lines: Sequence[str], vectors: NDArray[np.floating], out: Path) -> None:
     """Figure 2 of Sutskever et al. 2014."""
     points = principal_components(vectors)
     with drawing(out, (9, max(5.0, min(MAX_INCHES, 0.25 * len(lines)))), lines) as figure:

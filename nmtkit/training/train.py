@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 EXIT_SECONDS = 0.7  # of a time budget, for Python to start and to unload torch
 
 
-def train(
+def train_ensemble(
     data_path: Path,
     out: Path,
     config: Config,
