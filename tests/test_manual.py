@@ -6,10 +6,11 @@ import shlex
 import subprocess
 import sys
 
-from conftest import DATA, run, sample, write
-from media import draw_pictures, play_tones
+from helpers import DATA, run, sample, write
+from helpers.media import draw_pictures, play_tones
 
 ROOT = DATA.parent
+
 PAGES = [ROOT / "docs" / f"{name}.md" for name in ("guide", "text", "models", "scale", "tasks")]
 
 

@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from conftest import run
-from test_text import side_for
+from helpers import run, side_for
 
 from nmtkit.formats.bitext import open_bitext
 from nmtkit.formats.languages import language_of
@@ -13,6 +12,7 @@ from nmtkit.formats.lines import TextFile
 from nmtkit.text.tokenizer import Tokenizer
 
 pytestmark = pytest.mark.skipif("NMTKIT_CORPORA" not in os.environ, reason="NMTKIT_CORPORA is not set")
+
 
 CORPORA = Path(os.environ.get("NMTKIT_CORPORA", ""))
 

@@ -1,0 +1,180 @@
+"""The mathematics of training, against torch's own."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from helpers.networks import CPU, PAIRS, SOURCES, network, train_state
+from torch.nn import functional
+
+from nmtkit.config.loading import resolve_config
+from nmtkit.decoding.predictor import pad_sources, pad_tokens, shift_right
+from nmtkit.text.vocabulary import BOS, PAD
+from nmtkit.training.loss import VocabularySampler, chunked_cross_entropy, scheduled_sampling
+from nmtkit.training.optimizers import optimizer_for, orthogonalize
+from nmtkit.training.schedule import Hyperparameters, dropout_rate, lr_factor, teacher_forcing_ratio
+from nmtkit.training.step import train_step
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+@pytest.mark.parametrize("chunk", [1, 7, 100])
+def test_the_chunked_loss_and_its_gradients_equal_torchs(smoothing, chunk):
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in ((23, 8), (11, 8), (11,))]
+    targets = torch.randint(11, (23,))
+    ours = chunked_cross_entropy(*inputs, targets, torch.full((11,), smoothing / 11, dtype=torch.float64), chunk)
+    theirs = functional.cross_entropy(functional.linear(*inputs), targets, label_smoothing=smoothing, reduction="sum")
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(torch.autograd.grad(3 * ours, inputs), torch.autograd.grad(3 * theirs, inputs))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("clip", [0.5, 5])
+def test_steps_on_any_workers_equal_the_papers_plain_sgd(threads, clip):
+    ours = train_state("sutskever", f"training.clip_norm={clip}", threads=threads)
+    theirs = copy.deepcopy(ours.network)
+    optimizer = torch.optim.SGD(theirs.parameters(), lr=0.7)
+    sources, targets = zip(*PAIRS, strict=True)
+    source, target = pad_sources(sources, CPU), pad_tokens(targets, CPU)
+    for step in range(3):
+        log_probs = theirs.decode_step(shift_right(target), *theirs.encode(source)).log_probs
+        loss = functional.nll_loss(log_probs.mT, target, ignore_index=PAD, reduction="sum")
+        optimizer.zero_grad()
+        (loss / len(PAIRS)).backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), clip)
+        optimizer.step()
+        assert train_step(ours, PAIRS, Hyperparameters(1), step).item() == pytest.approx(loss.item(), rel=1e-5)
+    torch.testing.assert_close(ours.weights, dict(theirs.state_dict()))
+
+
+@pytest.mark.parametrize("optimizer", ["muon", "adamw"])
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_batch_can_be_learnt(optimizer, precision):
+    state = train_state("default", f"training.optimizer={optimizer}", threads=2, precision=precision)
+    losses = [train_step(state, PAIRS, Hyperparameters(3, 0.1), step) for step in range(40)]
+    assert losses[-1] < losses[0] / 2
+    assert {weight.dtype for weight in state.weights.values()} == {torch.float32}
+
+
+@pytest.mark.parametrize("size", [1, 30, 199, 500])
+def test_a_sample_of_the_vocabulary_holds_the_targets_and_is_unbiased(size):
+    sampler = VocabularySampler(10_000 // np.arange(1, 201) ** 2, size)
+    assert sampler.probabilities.sum() == pytest.approx(min(size, 200))
+    samples = [sampler.draw(np.array([7, 150]), seed) for seed in range(3000)]
+    assert all({7, 150} <= set(sample.tokens) for sample in samples)
+    assert np.mean([sample.tokens @ sample.importance for sample in samples]) == pytest.approx(199 * 100, rel=0.05)
+
+
+def test_a_sampled_softmax_estimates_the_full_loss():
+    full = train_step(train_state("default", vocabulary=2000), PAIRS, Hyperparameters(0), 0).item()
+    sampled = train_state("default", vocabulary=2000, sampler=VocabularySampler(np.arange(2000), 200))
+    losses = [train_step(sampled, PAIRS, Hyperparameters(0), seed).item() for seed in range(40)]
+    assert len(set(losses)) == 40
+    assert np.mean(losses) == pytest.approx(full, rel=0.005)
+
+
+def test_a_non_finite_gradient_changes_nothing():
+    state = train_state("default")
+    state.weights["output_bias"][5] = torch.inf
+    before = copy.deepcopy(state.state_dict())
+    assert train_step(state, PAIRS, Hyperparameters(1), 0).isnan()
+    torch.testing.assert_close(state.state_dict(), before)
+
+
+@pytest.mark.parametrize("shape", [(96, 24), (24, 96), (32, 32)])
+@pytest.mark.parametrize("size", [1e-8, 1e4])
+def test_orthogonalize_keeps_the_singular_vectors_and_evens_out_the_values(shape, size):
+    torch.manual_seed(0)
+    left, values, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    result = orthogonalize(size * left * torch.logspace(0, -1.5, len(values)) @ right)
+    in_their_basis = left.T @ result @ right.T
+    torch.testing.assert_close(in_their_basis, torch.eye(len(values)), atol=0.3, rtol=0)
+    torch.testing.assert_close(in_their_basis, in_their_basis.diagonal().diag(), atol=0.01, rtol=0)
+    assert orthogonalize(torch.zeros(shape)).equal(torch.zeros(shape))
+
+
+def test_the_paper_halves_its_rate_every_half_epoch_after_the_fifth():
+    config = resolve_config("sutskever")
+    epochs = [0, 4.99, 5, 5.49, 5.5, 6, 6.5, 7, 7.49]
+    rates = [config.training.learning_rate * lr_factor(config.training, 0, at / config.budget.epochs) for at in epochs]
+    assert rates == pytest.approx([0.7, 0.7, 0.35, 0.35, 0.175, 0.0875, 0.04375, 0.021875, 0.021875])
+    assert (config.training.batch_size, config.training.batch_unit, config.training.clip_norm) == (128, "sentences", 5)
+
+
+def test_the_linear_schedule_warms_up_holds_and_falls_to_zero():
+    config = resolve_config(overrides=["training.warmup_steps=9", "training.decay_from=0.4"]).training
+    points = [(0, 0), (4, 0.04), (9, 0.09), (40, 0.4), (70, 0.7), (100, 1)]
+    assert [lr_factor(config, *point) for point in points] == pytest.approx([0.1, 0.5, 1, 1, 0.5, 0])
+
+
+@pytest.mark.parametrize(("ramp", "rates"), [(4, [0, 0.1, 0.2]), (0, [0.2, 0.2, 0.2])])
+def test_dropout_can_come_in_gradually(ramp, rates):
+    config = resolve_config(overrides=["training.dropout=0.2", f"training.dropout_ramp_epochs={ramp}"]).training
+    assert [dropout_rate(config, epochs) for epochs in (0, 2, 9)] == pytest.approx(rates)
+
+
+@pytest.mark.parametrize(
+    ("name", "theirs", "constants"),
+    [
+        ("adam", torch.optim.Adam, {"betas": (0.9, 0.98)}),
+        ("adamw", torch.optim.AdamW, {"betas": (0.9, 0.98)}),
+        ("adadelta", torch.optim.Adadelta, {"rho": 0.95, "eps": 1e-6}),
+    ],
+)
+def test_an_update_rule_equals_torchs_optimiser(name, theirs, constants):
+    overrides = [f"training.optimizer={name}", "training.learning_rate=0.5", "training.weight_decay=0.1"]
+    torch.manual_seed(0)
+    weight = torch.randn(3, 4)
+    twin = weight.clone()
+    rule = optimizer_for("matrix", weight, resolve_config(overrides=overrides).training)
+    optimizer = theirs([twin], lr=0.5, weight_decay=0.1, **constants)
+    for gradient in torch.randn(5, 3, 4):
+        twin.grad = gradient.clone()
+        optimizer.step()
+        rule.update(gradient, 1)
+    torch.testing.assert_close(weight, twin)
+
+
+def test_averaged_weights_are_the_mean_since_averaging_started():
+    state, history = train_state("default", "training.average_from=0.5"), []
+    for step in range(6):
+        train_step(state, PAIRS, Hyperparameters(1, averaging=step >= 3), step)
+        history.append(state.weights["output_bias"].clone())
+        torch.testing.assert_close(state.result.output_bias, torch.stack(history[min(step, 3) :]).mean(dim=0))
+
+
+@pytest.mark.parametrize(
+    ("kind", "chances"),
+    [
+        ("always", [1, 1, 1]),
+        ("never", [0, 0, 0]),
+        ("linear", [1, 0.6, 0.2]),
+        ("exponential", [1, 0.2**0.5, 0.2]),
+        ("inverse_sigmoid", [100 / 101, 100 / 120, 0.2]),
+    ],
+)
+def test_teacher_forcing_decays_to_its_final_chance(kind, chances):
+    overrides = [f"training.teacher_forcing={kind}", "training.final_teacher_forcing=0.2"]
+    config = resolve_config(overrides=overrides).training
+    assert [teacher_forcing_ratio(config, progress) for progress in (0, 0.5, 1)] == pytest.approx(chances)
+
+
+@pytest.mark.parametrize("ratio", [0, 0.7])
+def test_scheduled_sampling_draws_each_token_from_the_network_given_the_mixed_prefix(ratio):
+    model, source = network(), pad_sources(SOURCES[:1] * 20_000, CPU)
+    true = torch.tensor([[BOS, 4, 5]]).expand(len(source.mask), -1)
+    mixed = scheduled_sampling(model, true, *model.encode(source), ratio, seed=1)
+    own = model.decode_step(mixed[:, :-1], *model.encode(source)).log_probs.exp()  # [B, 2, V]
+    expected = ratio * functional.one_hot(true[:, 1:], 12) + (1 - ratio) * own
+    assert (mixed[:, 0] == BOS).all()
+    torch.testing.assert_close(
+        functional.one_hot(mixed[:, 1:], 12).float().mean(0), expected.mean(0), atol=0.01, rtol=0
+    )
+
+
+def test_free_running_changes_the_loss():
+    losses = [
+        train_step(train_state("default"), PAIRS, Hyperparameters(1, teacher_forcing=ratio), 0) for ratio in (1, 0, 0)
+    ]
+    assert losses[0] != losses[1] == losses[2]
