@@ -1,11 +1,13 @@
 """Machines that are not at hand, simulated, and forked processes."""
 
+import os
 import subprocess
 import sys
+from functools import partial
 
 import joblib
 import pytest
-from helpers import DATA, refusal, run
+from helpers import DATA, patches, refusal, run
 
 from nmtkit.backends import host
 from nmtkit.backends.devices import Hardware
@@ -64,35 +66,25 @@ def test_each_librarys_words_for_running_out_of_memory_are_known(message, expect
     assert is_out_of_memory(RuntimeError(message)) == expected
 
 
-def pretend_gpus(count):
-    """Python that makes torch see GPUs for which it has no kernels."""
-    return f"""
-import torch
-def ones(*shape, device="cpu", real=torch.ones, **rest):
-    if torch.device(device).type == "cuda":
-        raise RuntimeError("CUDA error: no kernel image is available for execution on the device\\nMore advice.")
-    return real(*shape, device=device, **rest)
-torch.ones, torch.cuda.is_available, torch.cuda.device_count = ones, lambda: True, lambda: {count}
-"""
-
-
 def test_a_gpu_that_torch_cannot_drive_is_passed_over(model):
     command, line = ("translate", "--model", model), "The queen finds a book.\n"
-    done = run(*command, stdin=line, before=pretend_gpus(1))
+    done = run(*command, stdin=line, before=partial(patches.undrivable_gpus, 1))
     assert done.stdout == run(*command, "--device", "cpu", stdin=line).stdout
     assert "(CUDA error: no kernel image is available for execution on the device), so the CPU" in done.stderr
-    assert "cannot use cuda:0" in refusal(*command, "--device", "cuda", stdin=line, before=pretend_gpus(1))
+    assert "cannot use cuda:0" in refusal(
+        *command, "--device", "cuda", stdin=line, before=partial(patches.undrivable_gpus, 1)
+    )
 
 
 @pytest.mark.parametrize(("device", "gpus"), [("cuda:0", 2), ("cuda", 1), ("auto", 1)])
 def test_ranks_do_not_share_a_gpu(prepared, tmp_path, device, gpus):
     command = "train", "--data", prepared, "--ranks", 2, "--device", device
-    assert "2 ranks need a GPU each" in refusal(*command, cwd=tmp_path, before=pretend_gpus(gpus))
+    assert "2 ranks need a GPU each" in refusal(*command, cwd=tmp_path, before=partial(patches.undrivable_gpus, gpus))
 
 
 FORKING = """
 import multiprocessing, sys, torch, nmtkit
-from nmtkit.preprocessing import shards
+from helpers import patches
 
 model, data = sys.argv[1:]
 lines = ["The queen finds a book.", "A dog runs."]
@@ -109,7 +101,7 @@ def fresh(lines):
     return nmtkit.load(model, **options).translate(lines)
 
 def train():
-    shards.SHARD_CHARACTERS = 20_000
+    patches.small_shards()
     nmtkit.prepare((f"{data}/train.en", f"{data}/train.fr"), threads=2)
     return nmtkit.train(steps=2, settings={"training.validations": 1}, **options)[0].steps
 
@@ -123,5 +115,7 @@ assert translator.translate(lines) == expected
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
 def test_forked_children_translate_load_and_train(model, tmp_path):
-    done = subprocess.run([sys.executable, "-c", FORKING, model, DATA], capture_output=True, text=True, cwd=tmp_path)
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", FORKING, model, DATA]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
     assert done.returncode == 0, done.stderr

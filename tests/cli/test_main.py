@@ -5,6 +5,7 @@ import pty
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from helpers import (
     DATA,
     EXACT,
     as_text,
+    patches,
     refusal,
     run,
     sample,
@@ -100,4 +102,4 @@ def test_a_terminal_is_told_that_translate_waits_and_gets_each_answer(model, tra
 def test_a_mistyped_command_gets_the_nearest_and_the_shell_completes():
     assert "The nearest is 'translate'" in run("transalte", status=2).stderr
     asking = {"_NMTKIT_COMPLETE": "bash_complete", "COMP_WORDS": "nmtkit train --preset lu", "COMP_CWORD": "3"}
-    assert run(before=f"import os; os.environ |= {asking}").stdout == "plain,luong\n"
+    assert run(before=partial(patches.set_environment, asking)).stdout == "plain,luong\n"

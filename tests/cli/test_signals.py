@@ -5,9 +5,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from helpers import run, sample, sample_files, start, wait_for, write
-
-SMALL_BLOCKS = "from nmtkit.preprocessing import shards; shards.SHARD_CHARACTERS = 20_000"
+from helpers import patches, run, sample, sample_files, start, wait_for, write
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -31,7 +29,9 @@ def test_a_signal_ends_translate_quietly(model, tmp_path, number):
 )
 def test_preprocess_leaves_no_worker_and_no_folder(tmp_path, victim, number, status, message):
     files = [write(tmp_path / path.name, sample(path.name) * 100) for path in sample_files("train")]
-    process, errors = start(tmp_path, "preprocess", "--train", *files, "--threads", 2, "--quiet", before=SMALL_BLOCKS)
+    process, errors = start(
+        tmp_path, "preprocess", "--train", *files, "--threads", 2, "--quiet", before=patches.small_shards
+    )
     wait_for(lambda: len(list(tmp_path.glob(".prepared*/draft/*/*.strings"))) > 3)
     workers = psutil.Process(process.pid).children()
     assert len(workers) == 2

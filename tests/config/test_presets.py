@@ -1,8 +1,8 @@
 import re
-from pathlib import Path
 
 import pytest
-from helpers import DATA, (
+from helpers import (
+    DATA,
     lines_of,
     refusal,
     run,
@@ -71,7 +71,11 @@ def test_the_manuals_new_cell_and_attention_train_and_translate(prepared, tmp_pa
     (record,) = train_here(prepared, tmp_path / "model", *settings, "budget.steps=40", "training.validations=2")
     assert len(settings) == 2
     assert record.validations[1].loss < record.validations[0].loss
-    assert all(nmtkit.load(tmp_path / "model").translate(sample("test.en", 3)))
+    pairs = sample("valid.en"), sample("valid.fr")
+    int8, exact = (nmtkit.load(tmp_path / "model", precision=each).score(*pairs) for each in ("auto", "fp32"))
+    assert int8 == pytest.approx(exact, rel=0.02)
+    translations = nmtkit.load(tmp_path / "model", precision="fp32").translate(pairs[0])
+    assert nmtkit.score(translations, pairs[1]).score == pytest.approx(record.best.bleu, abs=0.01)
 
 
 def test_settings_apply_in_order(tmp_path):

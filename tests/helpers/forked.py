@@ -12,7 +12,7 @@ context.set_forkserver_preload(
 
 
 def start(arguments, streams, cwd=None, before=None):
-    """`streams` are the paths of standard input, output and error. `before` is Python to run first."""
+    """`streams` are the paths of standard input, output and error. `before` is a function to call first."""
     process = context.Process(target=_command, args=(list(map(str, arguments)), streams, cwd or os.getcwd(), before))
     process.start()
     return process
@@ -28,5 +28,6 @@ def _command(arguments, streams, cwd, before):
     os.chdir(cwd)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits it as ignored
     sys.argv = ["nmtkit", *arguments]
-    exec(before or "", {})
+    if before:
+        before()
     main(prog_name="nmtkit")

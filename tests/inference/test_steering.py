@@ -75,6 +75,13 @@ def test_every_term_appears_and_other_lines_stay(translator, options):
         assert targets or text == free
 
 
+def test_the_model_places_terms_itself(translator):
+    lines = [line for line in sample("test.en") if re.search(r" (dog|cat)\b", line)]
+    found = translator.details(lines, 1, terms={"dog": "toutou", "cat": "minou"})
+    placed = [each for each in found if not each.inserted and not re.search(r"\b(chien|chat)\b", each.text)]
+    assert len(placed) > 0.8 * len(lines) > 5
+
+
 def test_an_unlikely_term_does_not_pad_the_translation(translator):
     lines = [line for line in sample("test.en") if " dog" in line or " cat" in line]
     free, forced = (translator.translate(lines, terms=terms) for terms in (None, {"dog": "toutou", "cat": "minou"}))

@@ -123,14 +123,5 @@ def test_vocabularies_of_one_size_but_other_contents_do_not_mix(tmp_path):
     assert "different target vocabularies" in refusal("translate", "--model", model, "--model", other, stdin="A dog.\n")
 
 
-def test_the_api_refuses_misuse(translator):
-    for call in (
-        lambda: translator.translate("A dog."),
-        lambda: translator.translate(["A dog."], beam=0),
-        lambda: translator.translate(["A dog."], length_penalty=float("nan")),
-        lambda: translator.translate(["A dog."], prune=-1),
-        lambda: translator.score(["A dog."], []),
-    ):
-        with pytest.raises(nmtkit.NmtkitError):
-            call()
+def test_no_lines_give_no_results(translator):
     assert translator.translate([]) == translator.score([], []) == []

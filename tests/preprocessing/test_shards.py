@@ -1,15 +1,13 @@
-from helpers import contents, run, sample, sample_files, write
+from helpers import contents, patches, run, sample, sample_files, write
 
 import nmtkit
 from nmtkit.preprocessing import shards
 from nmtkit.storage.prepared import PreparedData
 
-SMALL_BLOCKS = "from nmtkit.preprocessing import shards; shards.SHARD_CHARACTERS = 20_000"
-
 
 def test_blocks_and_processes_change_nothing(prepared, tmp_path):
     files = "--train", *sample_files("train"), "--valid", *sample_files("valid"), "--bpe-merges", 400
-    run("preprocess", *files, "--threads", 3, cwd=tmp_path, before=SMALL_BLOCKS)
+    run("preprocess", *files, "--threads", 3, cwd=tmp_path, before=patches.small_shards)
     assert contents(tmp_path / "prepared") == contents(prepared)
 
 

@@ -3,13 +3,13 @@ import shutil
 
 import psutil
 import pytest
-from helpers import DATA, STORED, TINY, contents, refusal, run, sample_files, start, train_here, write
+from helpers import DATA, STORED, TINY, contents, patches, refusal, run, sample_files, start, train_here, write
 
 import nmtkit
 
 
 def test_a_failed_write_is_an_error_and_keeps_what_was_there(prepared, tmp_path):
-    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))"
+    limit = patches.limit_file_size
     old = contents(shutil.copytree(prepared, tmp_path / "prepared"))
     assert "free space" in refusal(
         "preprocess", "--train", *sample_files("train"), "--force", cwd=tmp_path, before=limit
@@ -93,7 +93,7 @@ def test_a_file_managers_litter_blocks_nothing(prepared, tmp_path):
         for name in ".DS_Store", "._config.yaml", "Thumbs.db":
             write(tmp_path / "model" / name, ["litter"])
         run("train", "--data", prepared, "--steps", 1, *TINY, *options, cwd=tmp_path)
-    assert nmtkit.load(tmp_path / "model").translate(["A dog."])
+    assert nmtkit.load(tmp_path / "model").score(["A dog."], ["Un chien."])[0] < 0
 
 
 def test_no_folder_is_renamed_with_a_file_open_in_it_as_windows_forbids(prepared, tmp_path, monkeypatch):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import yaml
-from helpers import refusal, run
+from helpers import patches, refusal, run
 
 from nmtkit.backends.devices import Hardware
 from nmtkit.config.loading import resolve_config
@@ -15,7 +15,7 @@ from nmtkit.training.auto_config import choose_settings
     ("arguments", "before", "message"),
     [
         (["--set", "model.width=60000"], None, "parameters needs about"),
-        ([], "import shutil, types; shutil.disk_usage = lambda _: types.SimpleNamespace(free=10**5)", "0.1 MB free"),
+        ([], patches.nearly_full_disk, "0.1 MB free"),
     ],
     ids=["memory", "disk"],
 )

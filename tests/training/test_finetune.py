@@ -42,7 +42,8 @@ def test_fine_tuning_keeps_the_vocabulary_and_adapts(model, translator, tmp_path
     both = translator, nmtkit.load(tmp_path / "model")
     before, after = (nmtkit.score(each.translate(SOURCES), restyled(TARGETS)).score for each in both)
     assert after > before + 3
-    assert nmtkit.load(model, tmp_path / "model").translate(SOURCES[:1])
+    together = nmtkit.load(model, tmp_path / "model").translate(SOURCES)
+    assert nmtkit.score(together, TARGETS).score > 50
 
 
 def test_training_for_longer_starts_each_member_from_its_own_weights(model, prepared, tmp_path):

@@ -3,19 +3,19 @@ import random
 import signal
 import time
 from contextlib import suppress
+from functools import partial
 
 import pytest
 from helpers import (
     STORED,
     TINY,
+    patches,
     run,
     start,
     wait_for,
 )
 
 import nmtkit
-
-SAVE_ALWAYS = "from nmtkit.training import trainer as member; member.SAVE_SECONDS = 0; member.MAX_SAVING_FRACTION = 1e9"
 
 
 def stamp(folder):
@@ -30,7 +30,7 @@ def test_thirty_kills_lose_nothing(tmp_path):
     chance, model, kills = random.Random(0), tmp_path / "model", 0
     while kills < 30:
         saved = stamp(model)
-        process, errors = start(tmp_path, *command, before=SAVE_ALWAYS)
+        process, errors = start(tmp_path, *command, before=patches.save_after_every_step)
         if kills % 3:  # after it has got somewhere; otherwise while it starts
             wait_for(lambda: stamp(model) not in (None, saved) or not process.is_alive())  # noqa: B023
         time.sleep(chance.random() * (0.03 if kills % 3 else 0.15))
@@ -49,17 +49,7 @@ def test_thirty_kills_lose_nothing(tmp_path):
 @pytest.mark.parametrize("steps", [10, 20])
 def test_a_signal_during_validation_saves_and_the_validation_is_done_later(prepared, tmp_path, steps):
     command = "train", "--data", prepared, "--steps", 20, "--set", "training.validations=2", *TINY
-    interrupt = f"""
-import os, time
-from nmtkit.training.trainer import Trainer as M
-validate = M._validate
-def interrupted(self, *arguments):
-    if self.record.steps == {steps}:
-        os.kill(os.getpid(), 15)
-        time.sleep(0.1)
-    validate(self, *arguments)
-M._validate = interrupted
-"""
+    interrupt = partial(patches.terminate_before_validating, steps)
     stopped = run(*command, cwd=tmp_path, before=interrupt, status=130).stderr
     assert stopped.count("validation loss") == steps // 10 - 1
     assert f"resuming at step {steps}" in run(*command, cwd=tmp_path).stderr

@@ -51,7 +51,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(prepared, tmp_path):
             process.send_signal(signal.SIGCONT)
         assert "resumes" in process.stderr.read()
     assert process.returncode == 130
-    assert nmtkit.load(broken).translate(["A dog."]) != [""]
+    assert nmtkit.score(nmtkit.load(broken).translate(sample("test.en")), sample("test.fr")).score > 1
     assert "resuming at step " in run(*command, "--out", broken).stderr
     assert (broken / "member-1.safetensors").read_bytes() == (tmp_path / "unbroken/member-1.safetensors").read_bytes()
 
@@ -91,7 +91,10 @@ def test_the_papers_presets_train_and_translate_whole_words(preset, tmp_path):
     run("train", "--preset", preset, "--set", "model.width=32", "--epochs", 7.5, *EXACT, cwd=tmp_path)
     losses = [each["loss"] for each in record(tmp_path / "model")["validations"]]
     assert losses[-1] < losses[0]
-    assert all(nmtkit.load(tmp_path / "model").translate(sample("test.en", 3)))
+    translator = nmtkit.load(tmp_path / "model", precision="fp32")
+    for details in translator.details(sample("test.en", 3), 1):
+        assert sum(details.token_scores) == pytest.approx(details.log_prob, abs=1e-3)
+    assert translator.processor.sizes == (60, 60)
 
 
 def test_the_best_weights_are_kept_not_the_last(prepared, tmp_path, monkeypatch):
