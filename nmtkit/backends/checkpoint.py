@@ -32,15 +32,16 @@ def load_member(folder: ModelFolder, member: int) -> Seq2Seq:
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
-    # Not `save_file`, whose files only their owner can read.
+    # `save_file` is not used, since only their owner could read its files.
     separate = {name: tensor.detach().cpu() for name, tensor in tensors.items()}
     write_atomically(path, safetensors.torch.save(separate, {**(metadata or {}), CHECKSUM: _checksum(separate)}))
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """The tensors and the metadata. Format 1 has no checksum."""
+    """Give the tensors and the metadata. Format 1 has no checksum."""
     with reading(path, SafetensorError), safe_open(path, "pt") as file:
-        tensors, metadata = file.get_tensors(), file.metadata() or {}
+        tensors = file.get_tensors()
+        metadata = file.metadata() or {}
         if CHECKSUM in metadata and metadata[CHECKSUM] != _checksum(tensors):
             raise ValueError("it has been edited since nmtkit wrote it")
     return tensors, metadata

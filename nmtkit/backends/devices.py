@@ -19,7 +19,7 @@ from nmtkit.errors import NmtkitError
 
 log = logging.getLogger(__name__)
 
-MAX_WORKERS = 8  # workers share Python's lock between kernels, so further cores go to each worker's kernels
+MAX_WORKERS = 8  # Workers share Python's lock between kernels, so further cores go to each worker's kernels.
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 @dataclass(frozen=True)
 class Hardware:
     device: torch.device
-    dtype: torch.dtype  # for training, and for search and scoring unless `int8`
+    dtype: torch.dtype  # This is for training, and also for search and scoring unless `int8` is set.
     int8: bool
     cores: int
 
@@ -45,7 +45,7 @@ class Hardware:
 
     @property
     def processors(self) -> int:
-        """Cores, or a GPU's multiprocessors."""
+        """The number of cores, or of a GPU's multiprocessors."""
         on_gpu = self.device.type == "cuda"
         return torch.cuda.get_device_properties(self.device).multi_processor_count if on_gpu else self.cores
 
@@ -76,18 +76,19 @@ class Workers:
         on_cpu = hardware.device.type == "cpu"
         cores_each = -(-hardware.cores // MAX_WORKERS) if on_cpu else 1
         self.count = hardware.cores // cores_each if on_cpu else 1
-        self._device, self._cores_each = hardware.device, cores_each
+        self._device = hardware.device
+        self._cores_each = cores_each
         self._pools = {os.getpid(): self._new_pool()}  # A forked child inherits a pool, but none of its threads.
         self._stop: Event | None = None
 
     def until(self, stop: Event | None) -> "Workers":
-        """The same threads, which take no further job once `stop` is set."""
+        """Give the same threads, which take no further job once `stop` is set."""
         workers = copy.copy(self)
         workers._stop = stop
         return workers
 
     def map(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
-        """Results in the order of the jobs. Put the longest jobs first, so that the workers finish together."""
+        """Give results in the order of the jobs. Put the longest jobs first, so that the workers finish together."""
 
         def unless_stopped(job: Job) -> Result:
             if self._stop and self._stop.is_set():
@@ -105,9 +106,9 @@ class Workers:
 
 
 def _start_worker(device: torch.device, cores: int) -> None:
-    torch.get_num_threads()  # a thread's first call sets its count from the process's, and must not come after ours
+    torch.get_num_threads()  # A thread's first call sets its count from the process's, and must not come after ours.
     torch.set_num_threads(cores)
-    torch.set_flush_denormal(True)  # saturated gates make denormals, which are very slow on Intel CPUs
+    torch.set_flush_denormal(True)  # Saturated gates make denormals, which are very slow on Intel CPUs.
     if device.type == "cuda":
         torch.cuda.set_device(device)
 
@@ -117,7 +118,8 @@ def _device(name: str) -> torch.device:
         raise NmtkitError(f"unknown device {name!r}. Choose auto, cpu, cuda or cuda:N.")
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
-    number, count = name.partition(":")[2], torch.cuda.device_count()
+    number = name.partition(":")[2]
+    count = torch.cuda.device_count()
     if local_ranks() > 1 and (number or local_ranks() > count):
         raise NmtkitError(
             f"{local_ranks()} ranks need a GPU each, and have {name if number else count}. "
@@ -136,7 +138,7 @@ def _device(name: str) -> torch.device:
 
 @cache
 def _fault_of(device: torch.device) -> str | None:
-    """Why a GPU cannot run a kernel. torch calls it available even if its build has no code for that GPU."""
+    """Say why a GPU cannot run a kernel. torch calls it available even if its build has no code for that GPU."""
     try:
         with warnings.catch_warnings(action="ignore"):
             torch.ones(1, device=device).sum().item()

@@ -5,7 +5,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-OWN_GROUPS, GROUP_TREE = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+OWN_GROUPS = Path("/proc/self/cgroup")
+GROUP_TREE = Path("/sys/fs/cgroup")
 
 
 def is_follower() -> bool:

@@ -17,10 +17,10 @@ from nmtkit.models.seq2seq import Seq2Seq
 
 # Without VNNI, a CPU adds two products in 16 bits, which 2 * 255 * 63 just fits.
 WEIGHT_LIMIT, INPUT_LIMIT, INPUT_ZERO = 63, 127, 128
-ROW_MULTIPLE = 8  # oneDNN compiles a kernel for each number of rows that it meets
+ROW_MULTIPLE = 8  # oneDNN compiles a kernel for each number of rows that it meets.
 
-_UNSCALED = 1.0, 0  # a scale and a zero point
-_PLAIN_OUTPUT = *_UNSCALED, torch.float32, "none", (), ""  # with no operation fused after it
+_UNSCALED = 1.0, 0  # These are a scale and a zero point.
+_PLAIN_OUTPUT = *_UNSCALED, torch.float32, "none", (), ""  # No operation is fused after the product.
 
 
 def in_dtype(network: Seq2Seq, dtype: torch.dtype) -> Seq2Seq:
@@ -29,14 +29,17 @@ def in_dtype(network: Seq2Seq, dtype: torch.dtype) -> Seq2Seq:
 
 @torch.no_grad()
 def for_inference(network: Seq2Seq, hardware: Hardware) -> Seq2Seq:
-    """An fp32 network in the hardware's precision. The original is left alone, and what stays in fp32 is shared."""
+    """Convert an fp32 network to the hardware's precision.
+
+    The original is left alone, and what stays in fp32 is shared.
+    """
     result = replicate(network)
     for name, module in network.decoder.named_modules():
         if hardware.int8 and isinstance(module, Lstm):
             result.decoder.set_submodule(name, Int8Lstm(module.kernel))
         elif hardware.int8 and isinstance(module, nn.Linear | NormalizedLinear) and not name.startswith("attention"):
             result.decoder.set_submodule(name, Int8Linear(module.weight, module.bias))
-        elif isinstance(module, NormalizedLinear):  # which would normalise its weights again at every step
+        elif isinstance(module, NormalizedLinear):  # It would normalise its weights again at every step.
             result.decoder.set_submodule(name, _fixed(module))
     if not hardware.int8:
         return apply_speedups(in_dtype(result, hardware.dtype))
@@ -46,12 +49,13 @@ def for_inference(network: Seq2Seq, hardware: Hardware) -> Seq2Seq:
 
 def _fixed(module: NormalizedLinear) -> nn.Linear:
     fixed = nn.Linear(1, 1, device="meta")
-    fixed.weight, fixed.bias = nn.Parameter(module.weight, requires_grad=False), module.bias
+    fixed.weight = nn.Parameter(module.weight, requires_grad=False)
+    fixed.bias = module.bias
     return fixed
 
 
 class Int8Linear(nn.Module):
-    """Every output has its own scale, and so has every row of input, which therefore owes nothing to the others."""
+    """Every output has its own scale, and so has every input row, so a row's result does not depend on the others."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
@@ -59,7 +63,7 @@ class Int8Linear(nn.Module):
         integers = (weight / self.scales[:, None]).round_()
         self.packed = torch.ops.onednn.qlinear_prepack(integers.to(torch.int8), None)
         self.zero_points = torch.zeros(len(weight), dtype=torch.int32)
-        self.offsets = -INPUT_ZERO * integers.sum(dim=1) * self.scales  # inputs are unsigned
+        self.offsets = -INPUT_ZERO * integers.sum(dim=1) * self.scales  # Inputs are unsigned.
         self.bias = torch.zeros(len(weight)) if bias is None else bias.detach()
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -74,7 +78,7 @@ class Int8Linear(nn.Module):
 
 
 class Int8Lstm(nn.Module):
-    """`Lstm`, a step at a time, with one product for all the gates."""
+    """This is `Lstm`, a step at a time, with one product for all the gates."""
 
     def __init__(self, kernel: nn.LSTM) -> None:
         super().__init__()
