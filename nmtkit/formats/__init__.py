@@ -1,1 +1,1 @@
-"""Text in other forms than a line for each sentence: tables, JSON Lines, TMX, and WMT's SGML and XML."""
+"""Reading and writing files: lines, tables, markup, arrays, and folders that appear whole."""

@@ -16,7 +16,8 @@ from nmtkit.formats.lines import STANDARD_INPUT, FilePath, TextFile
 
 Frames = NDArray[np.floating]  # [S, F]: one source. A vector is a single frame.
 
-MAX_FRAMES, MAX_WIDTH = 10_000, 65_536
+MAX_FRAMES = 10_000
+MAX_WIDTH = 65_536
 WINDOW_NUMBERS = 20_000_000
 
 
@@ -52,7 +53,8 @@ class ArrayFile:
         self.name = str(TextFile(path))
         with self._reading():
             stored = np.load("/dev/stdin" if path == STANDARD_INPUT else path, mmap_mode="r", allow_pickle=False)
-        self._stored, self._keys = stored, None if isinstance(stored, np.ndarray) else stored.files
+        self._stored = stored
+        self._keys = None if isinstance(stored, np.ndarray) else stored.files
         if self._keys is None and stored.ndim not in (2, 3):
             raise NmtkitError(
                 f"{self} has the shape {stored.shape}. Give [sources, width] or [sources, frames, width]."
@@ -75,12 +77,14 @@ class ArrayFile:
         return map(self.__getitem__, range(len(self)))
 
     def windows(self, size: int) -> Iterator[list[Frames]]:
-        window, numbers = [], 0
+        window = []
+        numbers = 0
         for frames in self:
             window.append(frames)
             if len(window) == size or (numbers := numbers + frames.size) > WINDOW_NUMBERS:
                 yield window
-                window, numbers = [], 0
+                window = []
+                numbers = 0
         if window:
             yield window
 

@@ -1,4 +1,4 @@
-"""Parallel text: two line-aligned files, or both sides in one."""
+"""Parallel text from two line-aligned files, from one file with both sides, from monolingual text, or from a glossary."""
 
 import re
 from collections import deque
@@ -24,8 +24,8 @@ TURN_MARK = " ⏎ "
 
 class Bitext(NamedTuple):
     name: str
-    pairs: Iterator[tuple[str, ...]]  # can be read once
-    languages: tuple[str | None, ...]  # as far as the files show them, with any region: en-gb
+    pairs: Iterator[tuple[str, ...]]  # They can be read only once.
+    languages: tuple[str | None, ...]  # These are as the files show them, with any region, as in en-gb.
     arrays: ArrayFile | None = None  # If the sources are arrays, they are here, and the pairs have no source text.
 
 
@@ -41,7 +41,7 @@ def arrays_and_text(arrays: ArrayFile, target: TextFile, language: str | None) -
 
 
 def open_bitext(file: TextFile, columns: Sequence[str] = (), languages: Sequence[str] = ()) -> Bitext:
-    """`columns` names the two fields. Otherwise they are told by `languages`, by their names, or by their contents."""
+    """Open a file with both sides. `columns` names them; otherwise `languages`, their names or their contents tell."""
     source, target, records = open_columns(file, ColumnChoice(columns, languages))
     found = language_of_label(source.name), language_of_label(target.name)
     if not any(found) and not columns:
@@ -95,7 +95,7 @@ def monolingual_pairs(file: TextFile, context: int, language: str | None) -> Bit
 
 
 def _following(lines: Iterable[str], context: int) -> Iterator[tuple[str, str]]:
-    """A blank line ends a dialogue, a stanza or a function."""
+    """Pair each line with its context. A blank line ends a dialogue, a stanza or a function."""
     before: deque[str] = deque(maxlen=context)
     for line in lines:
         if not line.strip():

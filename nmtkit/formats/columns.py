@@ -12,7 +12,10 @@ from nmtkit.formats.lines import TextFile
 from nmtkit.formats.markup import SYSTEM, WMT_NAME
 from nmtkit.formats.records import Record
 
-SOURCE, TARGET, ASIDE, TEXT = "source", "target", "aside", "text"
+SOURCE = "source"
+TARGET = "target"
+ASIDE = "aside"
+TEXT = "text"
 MAX_LABEL_CHARACTERS = 40
 
 _WORDS = {
@@ -28,7 +31,7 @@ _ROLES = {word: role for role, words in _WORDS.items() for word in words.split()
 
 
 def language_of_label(label: str) -> str | None:
-    """`fr` for `FR`, `French` or `Target text (French)`, and `fr-ca` for `fr_CA`."""
+    """Give `fr` for `FR`, `French` or `Target text (French)`, and `fr-ca` for `fr_CA`."""
     if wmt := WMT_NAME.fullmatch(label):
         label = wmt[1]
     others = [word for word in _words(label) if word not in _ROLES]
@@ -41,14 +44,17 @@ def role_of_label(label: str) -> str | None:
 
 
 def header_meanings(cells: list[str], columns: Sequence[str], every_cell: bool = False) -> list[str]:
-    """What each cell names, if the row is a header. A pair of words such as `date` and `date` names only one thing."""
+    """Give what each cell names, if the row is a header.
+
+    A pair of words such as `date` and `date` names only one thing.
+    """
     if every_cell and (len(cells[0]) > MAX_LABEL_CHARACTERS or (cells[0] and not _meaning(cells[0]) and not columns)):
         return []
     named = {column.lower() for column in columns if not column.isdecimal()}
     meanings = [cell.lower() if cell.lower() in named else _meaning(cell) for cell in cells]
     codes = {len(cell) for cell in cells if CODE.fullmatch(cell.lower()) and cell.lower() not in _ROLES}
     if (every_cell and not all(meaning for cell, meaning in zip(cells, meanings, strict=True) if cell)) or (
-        len(cells) == len(codes) == 2  # as `my` and `mon`
+        len(cells) == len(codes) == 2  # Codes of unlike length, such as `my` and `mon`, are only words.
     ):
         return []
     return meanings if len(set(meanings) - {""}) > 1 or (named and named <= set(meanings)) else []
@@ -68,9 +74,9 @@ def _words(label: str) -> list[str]:
 
 @dataclass(frozen=True)
 class ColumnChoice:
-    columns: Sequence[str] = ()  # the user's choice, by name, language or number
+    columns: Sequence[str] = ()  # The user chooses these by name, language or number.
     languages: Sequence[str] = ()
-    glossary: bool = False  # whose first two columns are the terms, unless a header says otherwise
+    glossary: bool = False  # A glossary's first two columns are its terms, unless a header says otherwise.
 
     @property
     def ignores_extra_cells(self) -> bool:
@@ -84,7 +90,7 @@ class ColumnChoice:
 
 class Column(NamedTuple):
     name: str
-    language: str | None = None  # whose other variants stand in, as en-GB does for en-US in a TMX file
+    language: str | None = None  # This language's other variants stand in, as en-GB does for en-US in a TMX file.
 
     def text(self, fields: Mapping[str, str]) -> str:
         text = fields.get(self.name, "")
@@ -142,7 +148,7 @@ def _likely_pair(names: list[str], sample: Sequence[Record], choice: ColumnChoic
 
 
 def _find(column: str, names: list[str], merged: list[str]) -> str | None:
-    """By its name in any case, by its language, or by its place from 1."""
+    """Find a column by its name in any case, by its language, or by its place from 1."""
     return (
         _only([name for name in names if name.lower() == column.lower()])
         or _in_language(column, [name for name in merged if not name.startswith(f"{SYSTEM}:")])
@@ -151,7 +157,7 @@ def _find(column: str, names: list[str], merged: list[str]) -> str | None:
 
 
 def _in_language(code: str, names: list[str]) -> str | None:
-    """The very variant, if there is a choice of them."""
+    """Find the column in a language. If there are several variants, it must be the very one."""
     tag = language_of_label(code)
     return tag and (
         _only([name for name in names if language_of_label(name) == tag])
@@ -178,7 +184,7 @@ def _has_rival(name: str, fields: Mapping[str, str]) -> bool:
 
 
 def _holds_text(name: str, sample: Sequence[Record]) -> bool:
-    """Not a number, a label that every row repeats, or an attribution."""
+    """Whether a column holds text, and not numbers, a label that every row repeats, or attributions."""
     values = [value for record in sample if (value := record.fields.get(name))]
     repeated = len(values) > 2 and len(set(values)) == 1
     attribution = all(value.lower().startswith(("cc-by", "cc by", "http")) for value in values)

@@ -16,18 +16,19 @@ from filelock import FileLock, Timeout
 
 from nmtkit.errors import NmtkitError
 
-MANIFEST, LOCK = "manifest.json", ".lock"
+MANIFEST = "manifest.json"
+LOCK = ".lock"
 FORMAT_VERSION = 3
-MAX_CHECKSUMMED_BYTES = 100_000_000  # so that training starts at once on any corpus
+MAX_CHECKSUMMED_BYTES = 100_000_000  # Larger files go unchecked, so that training starts at once on any corpus.
 
-_LITTER = re.compile(r"\.DS_Store|\._.+|Thumbs\.db|desktop\.ini")  # what file managers leave in a folder
+_LITTER = re.compile(r"\.DS_Store|\._.+|Thumbs\.db|desktop\.ini")  # File managers leave these in a folder.
 
 
 @dataclass(frozen=True)
 class FolderKind:
     name: str
-    command: str  # the one that makes it
-    contents: tuple[str, ...]  # regular expressions for paths; anything else in the folder is the user's
+    command: str  # This command makes such a folder.
+    contents: tuple[str, ...]  # These are regular expressions for paths. Anything else in the folder is the user's.
 
     def check(self, folder: Path) -> None:
         """Refuse a folder that is not of this kind, that a later release wrote, or that is not as it was written."""
@@ -73,7 +74,8 @@ class FolderKind:
 
     @contextmanager
     def _workshop(self, folder: Path) -> Iterator[Path]:
-        workshop = hidden_sibling(folder, "nmtkit")  # always the same, so that what a killed run left goes
+        # The name is always the same, so that a killed run's leftovers are cleared.
+        workshop = hidden_sibling(folder, "nmtkit")
         workshop.mkdir(parents=True, exist_ok=True)
         try:
             with locked(workshop, f"another `nmtkit {self.command}` is making {folder}"):
@@ -85,11 +87,12 @@ class FolderKind:
                     shutil.rmtree(workshop, ignore_errors=True)
         finally:
             with suppress(OSError):
-                workshop.rmdir()  # Windows could not delete it while its lock was open
+                workshop.rmdir()  # Windows could not delete it while its lock was open.
 
     def _swap(self, successor: Path, folder: Path, workshop: Path, force: bool) -> None:
         self.check_vacant(folder, force)
-        place, replaced = folder.resolve(), workshop / "replaced"
+        place = folder.resolve()
+        replaced = workshop / "replaced"
         try:
             if place.exists():
                 place.rename(replaced)
@@ -114,7 +117,7 @@ class FolderKind:
         write_lines(folder / MANIFEST, [json.dumps(manifest, indent=2)])
 
     def _read_manifest(self, folder: Path) -> tuple[int, dict[str, int]]:
-        """The format version, and the checksums, of which format 1 has none."""
+        """Give the format version, and the checksums, of which format 1 has none."""
         if (kind := kind_of(folder)) != self.name:
             cause = f"it has no {MANIFEST}" if folder.exists() else "it does not exist"
             what = f"a {kind} folder, not a {self.name} one" if kind else f"not a {self.name} folder: {cause}"
@@ -132,7 +135,7 @@ class FolderKind:
 
 
 def hidden_sibling(folder: Path, suffix: str) -> Path:
-    """A path on the same disk as `folder`, so that one can be renamed to the other."""
+    """Give a path on the same disk as `folder`, so that one can be renamed to the other."""
     place = folder.resolve()
     return place.with_name(f".{place.name}.{suffix}")
 
@@ -157,7 +160,7 @@ def _check_ordinary(entry: Path, folder: Path) -> None:
 
 
 def _checksum(path: Path) -> int:
-    return zlib.crc32(path.read_bytes().replace(b"\r\n", b"\n"))  # git on Windows may change the line endings
+    return zlib.crc32(path.read_bytes().replace(b"\r\n", b"\n"))  # git on Windows may change the line endings.
 
 
 def check_apart(out: Path, inputs: Iterable[str | PathLike[str]]) -> None:
@@ -207,7 +210,7 @@ def check_new(path: Path, force: bool) -> None:
 
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
-    """A file that appears whole or not at all."""
+    """Open a file for writing, so that it appears whole or not at all."""
     try:
         with atomic_save(str(path), overwrite_part=True) as file:
             yield file
@@ -229,7 +232,7 @@ def as_bytes(lines: Iterable[str]) -> bytes:
 
 
 def read_lines(path: Path) -> list[str]:
-    """What `write_lines` wrote. Unlike a user's text it is not tidied: a token may begin with U+FEFF."""
+    """Read what `write_lines` wrote. Unlike a user's text it is not tidied, since a token may begin with U+FEFF."""
     with reading(path):
-        text = path.read_bytes().decode().replace("\r\n", "\n")  # git on Windows may change the line endings
+        text = path.read_bytes().decode().replace("\r\n", "\n")  # git on Windows may change the line endings.
     return text.removesuffix("\n").split("\n")

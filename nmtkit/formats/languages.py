@@ -19,25 +19,31 @@ _NAMING_LANGUAGES = "de", "es", "fr", "it", "ja", "ko", "nl", "pl", "pt_BR", "ru
 
 @lru_cache(1000)
 def base_language(code: str) -> str:
-    """The two-letter code, if there is one. Given any other, sacremoses and sacreBLEU silently use generic rules."""
+    """Give the two-letter code, if there is one.
+
+    Given any other, sacremoses and sacreBLEU silently use generic rules.
+    """
     base = re.split("[-_]", code.strip().lower())[0]
     return base if len(base) <= 2 else _codes().get(base) or language_named(base) or base
 
 
 def language_tag(label: str) -> str | None:
-    """`fr-ca` for `fra_CA`, or None if it is no code. The thousands of rarer languages' codes are common words."""
+    """Give `fr-ca` for `fra_CA`, or None if it is no code.
+
+    The codes of rarer languages are left out, being common words.
+    """
     code = CODE.fullmatch(label := label.strip().lower())
     base = _codes().get(code[1]) if code else None
     return code and base and base + label[code.end(1) :].replace("_", "-")
 
 
 def language_named(name: str) -> str | None:
-    """By its name in English or another major language."""
+    """Find a language by its name in English or another major language."""
     return _names().get(name.lower())
 
 
 def language_of(path: str | PathLike[str]) -> str | None:
-    """The language that a name such as `train.fr`, `dev.fra_Latn` or `train.fr-CA.gz` shows."""
+    """Give the language that a name such as `train.fr`, `dev.fra_Latn` or `train.fr-CA.gz` shows."""
     match = _CODE_SUFFIX.search(PurePath(path).name.lower())
     return match and (match[1] if len(match[1]) == 2 else _codes().get(match[1]))
 

@@ -20,13 +20,13 @@ from xopen import xopen
 from nmtkit.errors import NmtkitError
 
 FilePath = str | PathLike[str]
-Files = FilePath | tuple[FilePath, FilePath]  # parallel text: both sides in one file, or a file for each
+Files = FilePath | tuple[FilePath, FilePath]  # Parallel text has both sides in one file, or a file for each.
 
 STANDARD_INPUT = "-"
 BLOCK_BYTES = 1 << 16
 MAX_LINE_CHARACTERS = 10_000_000
-PATIENCE_SECONDS = 0.01  # how long a window waits for more lines
-OPENING_BYTES = 200  # enough for an XML declaration
+PATIENCE_SECONDS = 0.01  # A window waits this long for more lines.
+OPENING_BYTES = 200  # This is enough for an XML declaration.
 
 _DECLARATION = re.compile(rb"""\s*<\?xml\s[^>]*encoding\s*=\s*["']([\w.:-]+)""")
 _NOT_TEXT = {
@@ -58,7 +58,7 @@ class TextFile:
         return chain.from_iterable(self._blocks())
 
     def windows(self, size: int) -> Iterator[list[str]]:
-        """Lines in groups: about `size` from a fast stream, and whatever has arrived from a slow one."""
+        """Give lines in groups: about `size` from a fast stream, and whatever has arrived from a slow one."""
         arrived: queue.Queue[list[str] | Exception | None] = queue.Queue(maxsize=64)
 
         def read_ahead() -> None:
@@ -72,7 +72,8 @@ class TextFile:
         threading.Thread(target=read_ahead, daemon=True).start()
         item = arrived.get()
         while isinstance(item, list):
-            window, item = item, []
+            window = item
+            item = []
             deadline = time.monotonic() + PATIENCE_SECONDS
             with suppress(queue.Empty):
                 while len(window) < size:
@@ -87,8 +88,10 @@ class TextFile:
             raise item
 
     def _blocks(self) -> Iterator[list[str]]:
-        """The lines that each read completes."""
-        lines_read, unfinished, length = 0, list[str](), 0
+        """Give the lines that each read completes."""
+        lines_read = 0
+        unfinished = list[str]()
+        length = 0
         for text in _with_line_feeds(self._decoded()):
             if "\0" in text:
                 line = lines_read + text.count("\n", 0, text.index("\0")) + 1
@@ -99,7 +102,8 @@ class TextFile:
             *lines, rest = text.split("\n")
             if lines:
                 lines[0] = "".join([*unfinished, lines[0]])
-                unfinished, length = [], 0
+                unfinished = []
+                length = 0
                 lines_read += len(lines)
                 yield [_bare(line) for line in lines]
             unfinished.append(rest)
@@ -112,7 +116,8 @@ class TextFile:
             yield [_bare(last)]
 
     def _decoded(self) -> Iterator[str]:
-        opening, blocks = b"", self._bytes()
+        opening = b""
+        blocks = self._bytes()
         while b"\n" not in opening and len(opening) < OPENING_BYTES and (block := next(blocks, b"")):
             opening += block
         for signature, description in _NOT_TEXT.items():
@@ -125,11 +130,11 @@ class TextFile:
         yield decoder.decode(b"", final=True)
 
     def _codec(self, opening: bytes) -> webencodings.Encoding:
-        """For text with no byte-order mark: the user's choice, or else what an XML file declares."""
+        """Choose the encoding of text with no byte-order mark: the user's choice, or else what an XML file declares."""
         name = self.encoding
         if name == "utf-8" and (declared := _DECLARATION.match(opening.replace(b"\0", b""))):
             name = declared[1].decode().lower()
-            if name.startswith("utf"):  # its bytes tell which: a converted file often keeps its old declaration
+            if name.startswith("utf"):  # Its bytes tell which: a converted file often keeps its old declaration.
                 name = {b"<\0": "utf-16-le", b"\0<": "utf-16-be"}.get(opening[:2], "utf-8")
         try:
             "text".encode(name)
@@ -138,7 +143,7 @@ class TextFile:
         return webencodings.Encoding(name, codecs.lookup(name))
 
     def _bytes(self) -> Iterator[bytes]:
-        # Descriptor 0, not sys.stdin: Python aborts at exit if a thread is still reading the latter.
+        # Descriptor 0 is used because Python aborts at exit if a thread is still reading `sys.stdin`.
         piped = self.path == STANDARD_INPUT
         try:
             with open(0 if piped else self.path, "rb", closefd=not piped) as raw, xopen(raw, "rb", threads=0) as file:
@@ -148,7 +153,7 @@ class TextFile:
                     yield block
         except NmtkitError:
             raise
-        except Exception as error:  # each decompressor that xopen may pick has an error type of its own
+        except Exception as error:  # Each decompressor that xopen may pick has an error type of its own.
             reason = getattr(error, "strerror", None) or f"the compressed data is damaged ({error})"
             raise NmtkitError(f"cannot read {self}: {reason}. Check the path and the file.") from None
 
@@ -170,7 +175,7 @@ def _with_line_feeds(texts: Iterator[str]) -> Iterator[str]:
 
 
 def _bare(line: str) -> str:
-    return line.rstrip("\r").removeprefix("\ufeff")  # `cat` leaves the byte-order marks of the files that it joins
+    return line.rstrip("\r").removeprefix("\ufeff")  # `cat` leaves the byte-order marks of the files that it joins.
 
 
 def _is_standard_output(descriptor: int) -> bool:
@@ -180,7 +185,7 @@ def _is_standard_output(descriptor: int) -> bool:
 
 
 def aligned_lines(*files: Iterable[str]) -> Iterator[tuple[str, ...]]:
-    """Line 1 of every file, then line 2, and so on. They must be of one length, but for blank lines at the end."""
+    """Give line 1 of every file, then line 2, and so on. They must be of one length, but for blank lines at the end."""
     rows: Iterator[tuple[str, ...]] = zip_longest(*files)
     complete = 0
     for row in rows:
@@ -190,7 +195,8 @@ def aligned_lines(*files: Iterable[str]) -> Iterator[tuple[str, ...]]:
         yield row
     else:
         row = ()
-    counts, surplus = [complete] * len(files), False
+    counts = [complete] * len(files)
+    surplus = False
     for rest in chain([row], rows):
         for place, line in enumerate(rest):
             counts[place] += line is not None

@@ -11,8 +11,8 @@ from nmtkit.formats.languages import base_language
 from nmtkit.formats.lines import TextFile
 from nmtkit.formats.records import Record, report_skipped
 
-SOURCE, REFERENCE, SYSTEM = "src", "ref", "hyp"  # a field's name in a WMT file begins with its role
-WMT_NAME = re.compile(rf"(?:{SOURCE}|{REFERENCE}|{SYSTEM}):([^:]+)(?::.*)?")  # and goes on with its language
+SOURCE, REFERENCE, SYSTEM = "src", "ref", "hyp"  # A field's name in a WMT file begins with its role.
+WMT_NAME = re.compile(rf"(?:{SOURCE}|{REFERENCE}|{SYSTEM}):([^:]+)(?::.*)?")  # The field's language follows its role.
 
 _PROLOGUE = r"\s*+(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!doctype[^\[>]*(?:\[.*?\]\s*)?>\s*)*+"
 _ROOT = re.compile(_PROLOGUE + r"<(?:\w+:)?(tmx|dataset|mteval|srcset|refset|tstset)[\s>]", re.IGNORECASE | re.DOTALL)
@@ -21,12 +21,12 @@ _ENTITY = re.compile(r"&#?\w+;")
 # TMX elements that hold the original file's codes, not text. Those that come in pairs may stand inside a word.
 _PAIRED_CODES, _SINGLE_CODES = {"bpt", "ept"}, {"ph", "it", "ut"}
 _BLOCK_TAG = re.compile(r"</?(?:p|br|div|li|t[dhr]|h\d)\b", re.IGNORECASE)
-_GAP = re.compile(r"(?<=[^\s\0(\[“‘'’-])\0+(?=\w)")  # a NUL, which XML cannot hold, marks the place of a code
+_GAP = re.compile(r"(?<=[^\s\0(\[“‘'’-])\0+(?=\w)")  # A NUL, which XML cannot hold, marks the place of a code.
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 
 
 def root_of(first_lines: Sequence[str]) -> str | None:
-    """The root element, if the file is one of ours."""
+    """Give the root element, if the file is one of ours."""
     match = _ROOT.match("\n".join(first_lines) + "\n")
     return match[1].lower() if match else None
 
@@ -60,7 +60,7 @@ def _read_tmx(file: TextFile, lines: Iterator[str]) -> Iterator[Record]:
 
 
 def _read_wmt_xml(file: TextFile, lines: Iterator[str]) -> Iterator[Record]:
-    """As sacreBLEU reads it: without test suites, and in the order of each document's ids."""
+    """Read it as sacreBLEU does: without test suites, and in the order of each document's ids."""
     suites = 0
     for line, document in _elements(file, lines, "doc"):
         if "testsuite" in document.attrib:
@@ -80,12 +80,13 @@ def _read_wmt_xml(file: TextFile, lines: Iterator[str]) -> Iterator[Record]:
 
 
 def _elements(file: TextFile, lines: Iterator[str], *tags: str) -> Iterator[tuple[int, Element]]:
-    """Each whole element of those tags, which then leaves the tree."""
+    """Give each whole element of those tags, and then remove it from the tree."""
     parser: XMLPullParser[Element] = XMLPullParser(["start", "end"])
-    open_elements, skipped = [Element("")], 0
+    open_elements = [Element("")]
+    skipped = 0
     try:
         for number, line in enumerate(lines, 1):
-            if number == skipped + 1 and not line.strip():  # XML allows nothing before its declaration
+            if number == skipped + 1 and not line.strip():  # XML allows nothing before its declaration.
                 skipped += 1
                 continue
             parser.feed(f"{line}\n")
@@ -141,20 +142,23 @@ class _SgmlParser(HTMLParser):
         self.segments: dict[tuple[str, int], Record] = {}
         self.text: list[str] | None = None
         self.ended = False
-        self.unclosed = self._opened = 0  # lines
+        self.unclosed = self._opened = 0  # Both are line numbers.
         self._role = self._set = self._name = self._document = ""
         self._counts: dict[tuple[str, str], int] = {}
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         given = dict(attrs)
         if role := dict(self.ROLES).get(tag):
-            self._role, self._set, self.ended = role, given.get("refid") or given.get("sysid") or "", False
+            self._role = role
+            self._set = given.get("refid") or given.get("sysid") or ""
+            self.ended = False
             self._name = role
         elif tag == "doc":
             self._name = ":".join(filter(None, [self._role, given.get("sysid") or self._set]))
             self._document = given.get("docid") or ""
         elif tag == "seg":
-            self.text, self._opened = [], self.getpos()[0]
+            self.text = []
+            self._opened = self.getpos()[0]
 
     def handle_data(self, data: str) -> None:
         if self.text is not None:
@@ -169,4 +173,5 @@ class _SgmlParser(HTMLParser):
             place = self._counts[key] = self._counts.get(key, 0) + 1
             record = self.segments.setdefault((self._document, place), Record(self.getpos()[0], {}))
             text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), "".join(self.text))
-            record.fields[self._name], self.text = _on_one_line(text), None
+            record.fields[self._name] = _on_one_line(text)
+            self.text = None

@@ -11,17 +11,18 @@ Item = TypeVar("Item")
 
 
 class Record(NamedTuple):
-    line: int  # where it ends in its file, from 1
-    fields: dict[str, str]  # by column name, JSON key or language; a table with no header has "1", "2", ...
+    line: int  # The record ends on this line of its file, counted from 1.
+    # The keys are column names, JSON keys or languages. A table with no header has "1", "2" and so on.
+    fields: dict[str, str]
 
 
 def peek(items: Iterator[Item], count: int) -> tuple[list[Item], Iterator[Item]]:
-    """The first items, and all of them. A pipe cannot be read twice."""
+    """Give the first items, and all of them. A pipe cannot be read twice."""
     first = list(islice(items, count))
     return first, chain(first, items)
 
 
 def report_skipped(file: object, counts: Mapping[str, int]) -> None:
-    """`counts` are by a noun for what was skipped."""
+    """Log what was skipped. The keys of `counts` are nouns."""
     if listed := [f"{count:,} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count]:
         log.info(f"{file}: skipped {', '.join(listed)}")

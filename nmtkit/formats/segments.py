@@ -11,13 +11,13 @@ from nmtkit.formats.records import Record, peek, report_skipped
 
 Named = tuple[str, list[str]]
 
-OPENING_LINES = 50  # in which a root element must be, after any declarations and comments
+OPENING_LINES = 50  # A root element must be within this many lines, after any declarations and comments.
 
 
 @dataclass(frozen=True)
 class Segments:
     file: TextFile
-    role: str  # what is wanted of a WMT file that holds several: markup's SOURCE, REFERENCE or SYSTEM
+    role: str  # It picks `SOURCE`, `REFERENCE` or `SYSTEM` from a WMT file that holds several.
 
     def __str__(self) -> str:
         return str(self.file)
@@ -27,11 +27,13 @@ class Segments:
         yield from self._first_side(lines, root) if (root := root_of(first)) else lines
 
     def windows(self, size: int) -> Iterator[list[str]]:
-        """As `TextFile.windows`."""
-        opening, windows, answered = list[str](), self.file.windows(size), 0
+        """Give lines in groups, as `TextFile.windows` does."""
+        opening = list[str]()
+        windows = self.file.windows(size)
+        answered = 0
         for window in windows:
             opening += window
-            if not any(map(str.strip, opening)):  # someone may be waiting for the answer to a blank line
+            if not any(map(str.strip, opening)):  # Someone may be waiting for the answer to a blank line.
                 yield opening
                 opening, answered = [], answered + len(opening)
             elif len(opening) >= OPENING_LINES or not root_may_follow(opening):
@@ -49,7 +51,7 @@ class Segments:
             yield window
 
     def all(self) -> list["Lines"]:
-        """Every reference or system in the file."""
+        """Give every reference or system in the file."""
         lines = list(self.file)
         root = root_of(lines[:OPENING_LINES])
         sides = self._sides(iter(lines), root) if root else {"": lines}
@@ -91,7 +93,7 @@ def read_all(paths: Sequence[FilePath], role: str, encoding: str) -> list["Lines
 def read_test_set(
     hypotheses: Sequence[FilePath], references: Sequence[FilePath], encoding: str, source: FilePath | None = None
 ) -> tuple[list[Named], list[Named], list[str]]:
-    """The systems, the references and any source, all of one length."""
+    """Give the systems, the references and any source, all of one length."""
     given = (hypotheses, SYSTEM), (references, REFERENCE), ([source] if source else [], SOURCE)
     groups = [read_all(paths, role, encoding) for paths, role in given]
     texts = iter(zip(*aligned_lines(*chain(*groups)), strict=True))

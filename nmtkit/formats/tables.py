@@ -16,21 +16,25 @@ from nmtkit.formats.columns import ColumnChoice, header_meanings
 from nmtkit.formats.lines import MAX_LINE_CHARACTERS, TextFile
 from nmtkit.formats.records import Record, peek, report_skipped
 
-NumberedCells = tuple[int, list[str]]  # its line, and its cells
+NumberedCells = tuple[int, list[str]]  # These are a row's line number and its cells.
 
-SAMPLE_ROWS, QUOTING_LINES = 200, 5000
+SAMPLE_ROWS = 200
+QUOTING_LINES = 5000
 DELIMITERS = {"\t": "tabs", "|||": "|||", ";": "semicolons", ",": "commas", "|": "bars"}
 
-_QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*+)(?:"(?![^\t\n])|\Z)')  # of a TSV, maybe cut off by its sample
+# It matches a TSV's quoted cell, even if the end of the sample has cut it off.
+_QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*+)(?:"(?![^\t\n])|\Z)')
 
 
-JSON_START = re.compile(r'\s*(?:\[\s*$|\[?\s*\{\s*(?:"|$))')  # also of an array, to be refused by name
+# It also matches an array, so that an array is refused by name.
+JSON_START = re.compile(r'\s*(?:\[\s*$|\[?\s*\{\s*(?:"|$))')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def read_table(file: TextFile, lines: Iterator[str], choice: ColumnChoice) -> Iterator[Record]:
     sample, lines = peek(lines, SAMPLE_ROWS)
-    delimiter, skipped = _delimiter(file, sample), Counter[str]()
+    delimiter = _delimiter(file, sample)
+    skipped = Counter[str]()
     first, rows = peek(_without_titles(_rows(file, lines, delimiter), skipped), SAMPLE_ROWS)
     top, below = (first[place][1] if place < len(first) else [] for place in (0, 1))
     header = header_meanings([cell if cell not in below else "" for cell in top], choice.columns)
@@ -40,7 +44,7 @@ def read_table(file: TextFile, lines: Iterator[str], choice: ColumnChoice) -> It
     order = names = names[:width]
     for line, cells in rows:
         meanings = header if cells is top else header_meanings(cells, choice.columns, every_cell=True)
-        if header and (cells == top or Counter(meanings) == Counter(header)):  # joined files repeat it, in any order
+        if header and (cells == top or Counter(meanings) == Counter(header)):  # Joined files repeat it, in any order.
             order = names if cells == top else [names[header.index(each)] for each in meanings]
             skipped["header"] += 1
         elif meanings and choice.may_name_the_sides(cells):
@@ -59,10 +63,10 @@ def read_table(file: TextFile, lines: Iterator[str], choice: ColumnChoice) -> It
 
 
 def _without_titles(rows: Iterator[NumberedCells], skipped: Counter[str]) -> Iterator[NumberedCells]:
-    """Nor empty rows. A title stands above the first row that has two cells, so it cannot be a pair."""
+    """Skip titles and empty rows. A title stands above the first row that has two cells, so it cannot be a pair."""
     started = False
     for line, cells in rows:
-        cells = [cell.strip().lstrip("\ufeff") for cell in cells]  # `paste` leaves its files' byte-order marks
+        cells = [cell.strip().lstrip("\ufeff") for cell in cells]  # `paste` leaves its files' byte-order marks.
         if (started := started or sum(map(bool, cells)) > 1) and any(cells):
             yield line, cells
         else:
@@ -70,7 +74,10 @@ def _without_titles(rows: Iterator[NumberedCells], skipped: Counter[str]) -> Ite
 
 
 def _delimiter(file: TextFile, sample: list[str]) -> str:
-    """That which cuts the most rows into the same number of cells. Sentences hold commas, but seldom so evenly."""
+    """Choose the delimiter that cuts the most rows into the same number of cells.
+
+    Sentences' commas are seldom so even.
+    """
     filled = [line for line in sample if line.strip()]
     if 2 * sum("\t" in line for line in filled) >= len(filled):
         return "\t"
@@ -89,7 +96,7 @@ def _delimiter(file: TextFile, sample: list[str]) -> str:
 
 def _rows(file: TextFile, lines: Iterator[str], delimiter: str) -> Iterator[NumberedCells]:
     number = 0
-    if delimiter in ("\t", "|||"):  # here quotes are usually text; the lines from the first one on tell
+    if delimiter in ("\t", "|||"):  # Here quotes are usually text; the lines from the first one on tell.
         for line in lines:
             if delimiter == "\t" and '"' in line:
                 sample, lines = peek(chain([line], lines), QUOTING_LINES)
@@ -101,7 +108,8 @@ def _rows(file: TextFile, lines: Iterator[str], delimiter: str) -> Iterator[Numb
             yield from ((place, line.split(delimiter)) for place, line in enumerate(lines, number + 1))
             return
     lines, originals = tee(lines)
-    reader, done = _reader(lines, delimiter, strict=True), 0
+    reader = _reader(lines, delimiter, strict=True)
+    done = 0
     try:
         for cells in reader:
             written = list(islice(originals, reader.line_num - done))
@@ -129,12 +137,14 @@ def _parsed(lines: list[str], delimiter: str) -> list[list[str]]:
 
 
 def _is_spreadsheets(lines: list[str]) -> bool:
-    """Of a TSV. A spreadsheet leaves no quote bare, and quotes a cell only for a reason, unless it quotes them all."""
+    """Whether a TSV is quoted as by a spreadsheet, which leaves no quote bare and seldom quotes a plain cell."""
     text = "\n".join(lines)
-    cells, rest = _QUOTED_CELL.findall(text), _QUOTED_CELL.sub("", text)
+    cells = _QUOTED_CELL.findall(text)
+    rest = _QUOTED_CELL.sub("", text)
     simple = "".join(cell for cell in cells if "\t" not in cell and "\n" not in cell)
     evener = _evenness(_parsed(lines, "\t"))[0] > _evenness([line.split("\t") for line in lines])[0]
-    commas, all_quoted = "," in simple and "," not in rest, simple and not any(map(str.isalpha, rest))
+    commas = "," in simple and "," not in rest
+    all_quoted = simple and not any(map(str.isalpha, rest))
     return '"' not in rest and bool('"' in "".join(cells) or evener or commas or all_quoted)
 
 
@@ -145,7 +155,7 @@ def _are_rows(lines: list[str], delimiter: str) -> bool:
 
 
 def _evenness(rows: list[list[str]]) -> tuple[float, int]:
-    """The share of rows with the usual number of cells, and how few quotes are left in those cells."""
+    """Give the fraction of rows with the usual number of cells, and how few quotes are left in those cells."""
     width, count = _usual_width(rows := [cells for cells in rows if any(cells)])
     return count / len(rows) if width > 1 else 0, -sum(cell.count('"') for cells in rows for cell in cells)
 
@@ -155,7 +165,7 @@ def _width(cells: list[str]) -> int:
 
 
 def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
-    """The commonest number of cells, above one if any row has more, and how many rows have it."""
+    """Give the commonest number of cells, above one if any row has more, and how many rows have it."""
     return max(Counter(map(_width, rows)).items(), key=lambda item: (item[0] > 1, item[1]), default=(0, 0))
 
 
