@@ -25,7 +25,7 @@ def preset_path(name: str) -> Path:
 
 
 def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
-    """From KEY=VALUE."""
+    """Parse `--set KEY=VALUE` overrides."""
     return dict(map(_parse_override, overrides))
 
 
@@ -39,7 +39,8 @@ def resolve_config(
 
     `inherit` gives the settings of the parent that `init_from` names.
     """
-    settings, from_file = _read_settings(preset_path(preset)), _read_settings(file) if file else {}
+    settings = _read_settings(preset_path(preset))
+    from_file = _read_settings(file) if file else {}
     last = _known(dict(overrides) if isinstance(overrides, Mapping) else parse_overrides(overrides), "")
     if isinstance(parent := (from_file | last).get("init_from"), str):
         settings |= inherit(parent)
@@ -51,7 +52,7 @@ def resolve_config(
 
 
 def read_config(path: Path) -> Config:
-    """A stored configuration, which owes nothing to today's presets."""
+    """Read a stored configuration. Today's presets have no part in it."""
     return validate(_read_settings(path), f"{path}: ")
 
 
@@ -103,7 +104,7 @@ def _known(settings: dict[str, Any], place: str) -> dict[str, Any]:
     names = list(_setting_names())
     sections = {name.partition(".")[0] for name in names if "." in name}
     for key in settings.keys() & sections:
-        if settings.pop(key) is not None:  # None is a section with nothing in it
+        if settings.pop(key) is not None:  # None is a section with nothing in it.
             raise NmtkitError(f"{place}{key} is a section, not a setting. Indent its settings under `{key}:`.")
     check_known(settings, names, "setting", place)
     return settings

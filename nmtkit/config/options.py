@@ -28,7 +28,7 @@ class Option:
     least: float | None = None
     most: float | None = None
     above: float | None = None
-    parse: Callable[[Any], Any] | None = None  # gives the value to use, or raises ValueError with the reason
+    parse: Callable[[Any], Any] | None = None  # It gives the value to use, or raises ValueError with the reason.
 
     def check(self, value: Any) -> Any:
         for number in value if isinstance(value, tuple) else [value]:
@@ -101,7 +101,7 @@ def _known_encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
-Encoding = Annotated[str, Option("Of input with no byte-order mark.", parse=_known_encoding)]
+Encoding = Annotated[str, Option("The encoding of input with no byte-order mark.", parse=_known_encoding)]
 Device = Annotated[str, Option("Auto takes a GPU if there is one.", "auto|cpu|cuda[:N]")]
 Threads = Annotated[int | None, Option("Cores to use in total.  [default: all]", least=1)]
 _PRECISION = Option("Auto takes the fastest that the hardware has.")
@@ -110,7 +110,7 @@ FloatPrecision = Annotated[Literal["auto", "fp32", "bf16"], _PRECISION]
 ReplaceFile = Annotated[bool, Option("Replace an existing file.")]
 Checks = Annotated[bool, Option("Stop if the list seems not to belong with the other inputs.")]
 Language = Annotated[str | None, Option("Target language, which says how to find words.  [default: from the script]")]
-SamplingSeed = Annotated[int | None, Option("Makes sampling repeatable.", least=0)]
+SamplingSeed = Annotated[int | None, Option("A seed, which makes sampling repeatable.", least=0)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,12 +126,14 @@ class PreprocessOptions:
     like: Annotated[
         FilePath | None, Option("Reuse this model's or prepared folder's vocabularies and settings.", "DIR")
     ] = None
-    bpe_merges: Annotated[int | None, Option("0 keeps whole words.  [default: from the corpus size]", least=0)] = None
+    bpe_merges: Annotated[
+        int | None, Option("BPE merges to learn; 0 keeps whole words.  [default: from the corpus size]", least=0)
+    ] = None
     vocab_size: Annotated[
         tuple[int, int], Option("With --bpe-merges 0, the most words on each side.", "SRC TGT", least=5)
     ] = 160_000, 80_000
-    reverse_source: Annotated[bool, Option("Later commands follow this by themselves.")] = True
-    reverse_target: Annotated[bool, Option("For a right-to-left model. Its output is in normal order.")] = False
+    reverse_source: Annotated[bool, Option("Reverse the source. Later commands follow this by themselves.")] = True
+    reverse_target: Annotated[bool, Option("Train a right-to-left model. Its output is in normal order.")] = False
     tokenized: Annotated[bool, Option("The text is already tokenised, and stays so.")] = False
     lowercase: Annotated[bool, Option("Fold case.")] = False
     copy_names: Annotated[
@@ -148,12 +150,13 @@ class PreprocessOptions:
     ] = None
     max_ratio: Annotated[float, Option("Drop pairs whose lengths differ by a greater factor.", least=1)] = 3.0
     keep_duplicates: Annotated[bool, Option("Keep a pair as often as it occurs.")] = False
-    seed: Annotated[int, Option("Chooses the held-out sample.", least=0)] = 1
+    seed: Annotated[int, Option("The seed of the held-out sample.", least=0)] = 1
 
     @classmethod
     def from_keywords(cls, **keywords: Any) -> "PreprocessOptions":
         """Refuse an option that would have no effect."""
-        options, usual = checked(cls)(**keywords), cls()
+        options = checked(cls)(**keywords)
+        usual = cls()
         given = {name for name in keywords if (value := getattr(options, name)) or value != getattr(usual, name)}
         free = {"like", "langs", "reverse_target", "max_length", "max_ratio", "keep_duplicates", "seed"}
         if options.like and (fixed := given - free):
@@ -172,7 +175,7 @@ NbestSize = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions:
-    beam: Annotated[int, Option("Hypotheses kept at each step; 1 is greedy search.", least=1, most=MAX_BEAM)] = 5
+    beam: Annotated[int, Option("The beam size; 1 is greedy search.", least=1, most=MAX_BEAM)] = 5
     length_penalty: Annotated[float, Option("Rank by log-probability / length^A.", "A", least=0, most=10)] = 1.0
     length_form: Annotated[
         Literal["plain", "gnmt"], Option("With gnmt, (5 + length) / 6 takes the length's place.")
@@ -193,7 +196,9 @@ class SearchOptions:
         ),
     ] = None
     sample: Annotated[bool, Option("Draw each token by its probability. With --nbest N, draw N times.")] = False
-    temperature: Annotated[float, Option("Of sampling: lower is more cautious.", least=0.001, most=1000)] = 1.0
+    temperature: Annotated[
+        float, Option("The temperature of sampling; lower is more cautious.", least=0.001, most=1000)
+    ] = 1.0
     top_k: Annotated[int | None, Option("Sample from the K likeliest tokens.", "K", least=1)] = None
     top_p: Annotated[float, Option("Sample from the fewest tokens that hold P.", "P", above=0, most=1)] = 1.0
     seed: SamplingSeed = None

@@ -82,8 +82,9 @@ class ModelConfig(Section):
     @checked(mode="before")
     @classmethod
     def _usual_parts(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """What is left unsaid follows from the kinds of encoder and decoder."""
-        encoder, decoder = given.get("encoder"), given.get("decoder")
+        """Fill in the settings that follow from the kinds of encoder and decoder."""
+        encoder = given.get("encoder")
+        decoder = given.get("decoder")
         attention = {"attentive": "multihead", "convolutional": "dot"}.get(str(decoder), "none")
         attends_last = given.get("attention", attention) != "none" and given.get("attend_from") != "previous"
         return {
@@ -99,7 +100,9 @@ class ModelConfig(Section):
 
     @checked(mode="after")
     def _parts_fit(self) -> Self:
-        plain, attends, kind = self.decoder == "plain", self.attention != "none", f"the {self.decoder} decoder"
+        plain = self.decoder == "plain"
+        attends = self.attention != "none"
+        kind = f"the {self.decoder} decoder"
         faults = {
             "a two-way encoder needs an even width": self.encoder in ("bidirectional", "pyramidal")
             and self.source_width % 2,
@@ -186,10 +189,10 @@ class Config(Section):
     ensemble: Annotated[int, Field(ge=1, le=1000)] = 1
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 1
     init_from: str | None = None
-    given: frozenset[str] = Field(
-        default=frozenset(), exclude=True
-    )  # the settings that were not left to their defaults
-    automatic: frozenset[str] = Field(default=frozenset(), exclude=True)  # given as `auto`, and not yet chosen
+    # These settings were not left to their defaults.
+    given: frozenset[str] = Field(default=frozenset(), exclude=True)
+    # These were given as `auto`, and are not yet chosen.
+    automatic: frozenset[str] = Field(default=frozenset(), exclude=True)
 
     def with_choices(self, choices: Mapping[str, Any]) -> "Config":
         """Take from `choices` the value of each setting that is `auto`."""
@@ -199,7 +202,7 @@ class Config(Section):
         return yaml.safe_dump(self.model_dump(), sort_keys=False)
 
     def flat(self) -> dict[str, Any]:
-        """Every setting, by the name that `--set` knows it by."""
+        """Give every setting, by the name that `--set` knows it by."""
         return dict(flatten(self.model_dump()))
 
 
