@@ -1,4 +1,4 @@
-"""Cutting tokens into subwords by learnt merges, with subword-nmt."""
+"""Byte-pair encoding (Sennrich, Haddow and Birch 2016): learning merges, and applying them with subword-nmt."""
 
 import heapq
 import sys
@@ -31,7 +31,7 @@ class Bpe:
         self._parts = {left + right: (left, right) for left, right in self._ranks}
 
     def segment(self, token: str, known: Container[str] | None = None) -> list[str]:
-        """A token's subwords. Those not `known` are split again, down to characters if need be."""
+        """Give a token's subwords. Those not `known` are split again, down to characters if need be."""
         pieces = self._segmented.get(token) or encode(token, self._ranks, self._parts, None, JOINER, (0, 2), cache={})
         *stem, last = check_vocab_and_split(pieces, self._parts, known, JOINER) if known else pieces
         return [*(subword + JOINER for subword in stem), last]
@@ -47,6 +47,10 @@ class Bpe:
 
 
 def learn_bpe(token_counts: Mapping[str, int], limit: int) -> Bpe:
+    """Merge the commonest pair of symbols, again and again. The result is that of `subword-nmt learn-bpe`.
+
+    A symbol is written as one character, so that a word is a string to search and splice, and a heap finds the pair.
+    """
     letters: dict[str, str] = defaultdict(map(chr, count()).__next__)
     words = _Words(
         {"".join(map(letters.__getitem__, (*t[:-1], t[-1] + END_OF_WORD))): n for t, n in token_counts.items()}
@@ -65,7 +69,7 @@ def learn_bpe(token_counts: Mapping[str, int], limit: int) -> Bpe:
             letter = chr(len(symbols))
             symbols[letter] = left + right
             stale = words.merge(pair, letter)
-        else:  # an old pair's count only falls, so its entry can wait until it comes up
+        else:  # An old pair's count only falls, so its entry can wait until it comes up.
             stale = {pair}
         for pair in stale:
             if words.pair_counts[pair] >= MIN_PAIR_COUNT:
@@ -79,7 +83,8 @@ class _Words:
     """Distinct words, with how often and where each pair of adjacent letters occurs."""
 
     def __init__(self, counts: Mapping[str, int]) -> None:
-        self.words, self._counts = list(counts), list(counts.values())
+        self.words = list(counts)
+        self._counts = list(counts.values())
         self.pair_counts: dict[str, int] = defaultdict(int)
         self._places: dict[str, list[int]] = defaultdict(list)
         for place, (word, times) in enumerate(counts.items()):
@@ -91,9 +96,11 @@ class _Words:
         """Write `letter` for every `pair`, and give the new pairs that this makes."""
         made = set()
         for place in self._places.pop(pair):
-            word, times = self.words[place], self._counts[place]
+            word = self.words[place]
+            times = self._counts[place]
             while (at := word.find(pair)) >= 0:
-                before, after = word[at - 1 : at], word[at + 2 : at + 3]
+                before = word[at - 1 : at]
+                after = word[at + 2 : at + 3]
                 for old, new in (before + pair[0], before + letter), (pair[1] + after, letter + after):
                     if len(new) == 2:
                         self.pair_counts[old] -= times
@@ -106,6 +113,6 @@ class _Words:
 
 
 class _Greatest(tuple[str, ...]):
-    """Sorts in reverse: of equally frequent pairs, subword-nmt takes the greatest."""
+    """It sorts in reverse, since of equally frequent pairs subword-nmt takes the greatest."""
 
     __lt__ = tuple.__gt__

@@ -10,11 +10,12 @@ from nmtkit.text.word_counts import Counts
 LETTERS = re.compile(f"[{CASED}]+")
 _UNCASED_LETTER = re.compile(rf"[^\W\d_{CASED}ªº²³]")
 
-KNOWN = 3  # occurrences, below which a form tells nothing about its word
-FAMILIAR = 20  # occurrences, from which a form is shown as it is, however much commoner another one is
-KEYWORD_FRACTION = 0.03  # of the occurrences in lower case, that a keyword has in capitals
-OPENER_FRACTION = 0.02  # of all lines, that the commonest first words begin
-CAPITAL_HANDICAP = 8  # on its rank in frequency: many a word has its capital only from starting sentences
+KNOWN = 3  # A form with fewer occurrences tells nothing about its word.
+FAMILIAR = 20  # A form with this many occurrences is shown as it is, however much commoner another one is.
+KEYWORD_FRACTION = 0.03  # A keyword occurs in capitals at least this fraction as often as in lower case.
+OPENER_FRACTION = 0.02  # Each of the commonest first words begins this fraction of all lines.
+# It multiplies a capitalised form's rank, since many a word has its capital only from starting sentences.
+CAPITAL_HANDICAP = 8
 
 
 class Recaser:
@@ -22,11 +23,11 @@ class Recaser:
         self.counts = counts
 
     def usual(self, word: str) -> str:
-        """The form that training saw most inside a sentence; lower case for a word that it never saw."""
+        """Give the form that training saw most inside a sentence; lower case for a word that it never saw."""
         return max(_forms(word), key=lambda form: 100 * self.counts[form].inner + self.counts[form].initial)
 
     def inner(self, word: str) -> str:
-        """For a word inside an ordinarily written sentence, whose case may mean something."""
+        """Recase a word inside an ordinarily written sentence, whose case may mean something."""
         if (given := self.counts[word].total) >= FAMILIAR and word.islower():
             return word
         usual = self.usual(word)
@@ -44,7 +45,7 @@ class Recaser:
         )
 
     def initial(self, word: str, trusted: bool, capitalise: bool) -> str:
-        """For a sentence's first word. Its case is `trusted` unless the sentence is in capitals."""
+        """Recase a sentence's first word. Its case is `trusted` unless the sentence is in capitals."""
         if trusted and word.isupper() and len(word) > 1:
             return self.inner(word)
         best = max(_forms(word), key=lambda form: self.counts[form].initial)
@@ -57,7 +58,8 @@ class Recaser:
 
     def in_title_case(self, words: Sequence[str]) -> bool:
         """Whether capitals mean nothing here: only short words lack one, and not all that have one are names."""
-        capitals, small = list[str](), list[str]()
+        capitals = list[str]()
+        small = list[str]()
         for word in words[1:]:
             if letters := LETTERS.search(word):
                 (capitals if letters[0][0].isupper() else small).append(letters[0])
@@ -70,7 +72,7 @@ class Recaser:
         return not small or any(self.counts[word.lower()].total >= FAMILIAR for word in capitals)
 
     def opens_sentences(self, word: str) -> bool:
-        """Whether it is one of the few words, such as `the` and `he`, that begin a large share of sentences."""
+        """Whether it is one of the few words, such as `the` and `he`, that begin a large fraction of sentences."""
         return self.counts[word.capitalize()].initial >= OPENER_FRACTION * self.counts.lines > 0
 
     def has_capital_from_position(self, word: str) -> bool:
@@ -79,13 +81,13 @@ class Recaser:
 
 
 def in_capitals(text: str) -> bool:
-    """An acronym does not make a Chinese sentence so. Nor is Cherokee so, though Unicode calls its letters capitals."""
+    """Whether text is all in capitals. A Chinese sentence with an acronym is not, and nor is Cherokee."""
     letters = text.replace("ß", "")
     return letters.isupper() and sum(map(str.isupper, letters)) > 1 and not _UNCASED_LETTER.search(letters)
 
 
 def likeliest_case(word: str, side: LanguageProcessor) -> str:
-    """By a vocabulary alone: the form that takes the fewest subwords, or, as one subword, is far commoner."""
+    """Give the form that takes the fewest subwords or, as one subword, is far commoner. It needs only a vocabulary."""
 
     def rarity(form: str) -> tuple[bool, int, int]:
         ids = side.encode_token(form)
@@ -96,5 +98,5 @@ def likeliest_case(word: str, side: LanguageProcessor) -> str:
 
 
 def _forms(word: str) -> tuple[str, str, str, str]:
-    lower = word.lower().replace("i̇", "i")  # Python gives the Turkish İ a combining dot
+    lower = word.lower().replace("i̇", "i")  # Python gives the Turkish İ a combining dot.
     return lower, word.capitalize(), word.upper(), word

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from nmtkit.errors import NmtkitError
 from nmtkit.text.scripts import UNSPACED
 
-_PIECE = re.compile(rf"{UNSPACED.pattern}|(?:(?!{UNSPACED.pattern})\w)+|\S")  # a word, or any other character
+# It matches a word, or any other character.
+_PIECE = re.compile(rf"{UNSPACED.pattern}|(?:(?!{UNSPACED.pattern})\w)+|\S")
 
 
 class Occurrence(NamedTuple):
@@ -28,12 +29,17 @@ class Glossary:
             self._by_first_piece[first[0].lower()].append((source, target))
 
     def find(self, text: str, any_case: bool = False) -> Iterator[Occurrence]:
-        """Whole words, from the left, the longest term first. Only a term with no capitals matches in any case."""
-        done, text = 0, _plain_apostrophes(text)
+        """Find terms as whole words, from the left and the longest first.
+
+        Only a term with no capitals matches in any case.
+        """
+        done = 0
+        text = _plain_apostrophes(text)
         for piece in _PIECE.finditer(text):
             for source, target in self._by_first_piece.get(piece[0].lower(), ()) if piece.start() >= done else ():
                 end = piece.start() + len(source)
-                found, source = text[piece.start() : end], _plain_apostrophes(source)
+                found = text[piece.start() : end]
+                source = _plain_apostrophes(source)
                 matches = source in (found, found.lower()) or (any_case and source.lower() == found)
                 if matches and _is_boundary(text, end):
                     yield Occurrence(piece.start(), done := end, target)

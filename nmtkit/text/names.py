@@ -13,23 +13,27 @@ from nmtkit.text.tokenizer import JOINER
 from nmtkit.text.vocabulary import SPECIALS, Vocabulary
 from nmtkit.text.word_counts import in_mixed_case
 
-LEARNT = 30  # occurrences, from which a model is trusted to write a name itself
-MIN_EVIDENCE = 10  # names seen once, which show how the corpus treats new ones
-COPIED_FRACTION = 0.25  # of those, from which a corpus in two scripts is taken to keep names as they are
-NOUN_FRACTION = 0.2  # of words with a capital of their own, from which a language is taken to capitalise its nouns
-REFERENCE_LINES, MAX_PRIOR = 30_000, 6.0
-NGRAM, SPELLING_TOKENS, PRIOR_COUNT = 4, 8000, 8
+LEARNT = 30  # A model is trusted to write a name itself after this many occurrences.
+MIN_EVIDENCE = 10  # It takes this many names that occur once to show how the corpus treats new ones.
+# If this fraction of them is copied, a corpus in two scripts is taken to keep names as they are.
+COPIED_FRACTION = 0.25
+NOUN_FRACTION = 0.2  # If this fraction of words has a capital of its own, a language is taken to capitalise its nouns.
+REFERENCE_LINES = 30_000
+MAX_PRIOR = 6.0
+NGRAM = 4
+SPELLING_TOKENS = 8000
+PRIOR_COUNT = 8
 
 
 class Position(IntEnum):
     """Where a word stands, which decides what its capital means."""
 
     INNER = auto()
-    AFTER_TITLE = auto()  # as after "Mr."
-    AFTER_NUMBER = auto()  # for a word in lower case, which may be a unit
+    AFTER_TITLE = auto()  # It follows a title such as "Mr.".
+    AFTER_NUMBER = auto()  # It is in lower case, and may be a unit.
     INITIAL = auto()
-    INTRODUCTORY = auto()  # first, and before a word that could itself begin the sentence
-    UNCASED = auto()  # in capitals or Title Case, where a capital means nothing
+    INTRODUCTORY = auto()  # It is first, and precedes a word that could itself begin the sentence.
+    UNCASED = auto()  # It is in capitals or Title Case, where a capital means nothing.
 
 
 # An unseen word whose capital may come from its position is a name if its spelling scores below this.
@@ -59,10 +63,14 @@ def share_a_script(source: Vocabulary, target: Vocabulary) -> bool:
 
 class NameFinder:
     def __init__(self, recaser: Recaser, source: Vocabulary, target: Vocabulary) -> None:
-        self._recaser, self._counts, self._source, self._target = recaser, recaser.counts, source, target
+        self._recaser = recaser
+        self._counts = recaser.counts
+        self._source = source
+        self._target = target
 
     def is_name(self, word: str, position: Position) -> bool:
-        given, lower = self._counts[word], self._counts[word.lower()]
+        given = self._counts[word]
+        lower = self._counts[word.lower()]
         if not lower.total and not given.total and self._is_copied_in_own_case(word):
             return True
         if word == word.lower():
@@ -70,7 +78,7 @@ class NameFinder:
         if position == Position.INNER and word.istitle() and self._capitalises_nouns:
             position = Position.UNCASED
         elif position in (Position.INITIAL, Position.INTRODUCTORY) and not word[1:].islower() and len(word) > 1:
-            position = Position.INNER  # as in "NATO" or "McDonald", the capitals are its own
+            position = Position.INNER  # As in "NATO" or "McDonald", the capitals are its own.
         certain = position in (Position.INNER, Position.AFTER_TITLE)
         if position == Position.AFTER_TITLE and given.inner < LEARNT:
             return True
@@ -79,26 +87,29 @@ class NameFinder:
         if lower.total > (max(KNOWN, given.inner) if certain else 0):
             return False
         known = given if given.total else self._counts[self._recaser.usual(word)]
-        if known.total > lower.total:  # training shows whether it is copied or translated
+        if known.total > lower.total:  # Training shows whether it is copied or translated.
             return known.total < LEARNT and 2 * known.in_target >= known.total
-        if certain:  # a word that is only shouted is still an ordinary word
+        if certain:  # A word that is only shouted is still an ordinary word.
             return not (
                 word.isupper() and len(word) > 4 and self._spelling(word) > SPELLING_THRESHOLDS[Position.INITIAL]
             )
-        if not self._counts.complete:  # the word may well have been seen
+        if not self._counts.complete:  # The word may well have been seen.
             return self._spelling(word) < SPELLING_THRESHOLDS[Position.INTRODUCTORY]
         # The more text training saw, the fewer ordinary words it missed.
         prior = min(MAX_PRIOR, max(0.0, 2 * math.log((1 + self._counts.lines) / REFERENCE_LINES)))
         return self._spelling(word) < SPELLING_THRESHOLDS[position] + prior
 
     def _is_copied_in_own_case(self, word: str) -> bool:
-        """As a rare acronym is, or a name such as `PowerPC`, in whatever case the user has written it."""
-        upper, mixed = self._counts[word.upper()], self._counts[in_mixed_case(word)]
+        """Whether it is a rare acronym or a name such as `PowerPC`, in whatever case the user has written it."""
+        upper = self._counts[word.upper()]
+        mixed = self._counts[in_mixed_case(word)]
         return 0 < mixed.total <= 2 * mixed.in_target or 0 < upper.total <= min(LEARNT - 1, 2 * upper.in_target)
 
     def _spelling(self, word: str) -> float:
-        """How much likelier its letters are in this order, as an ordinary word of the source, than in any order."""
-        ngrams, letters, score = self._ngrams, f"^{word.lower()}$", 0.0
+        """Give the log-odds of its letters in this order, as an ordinary word of the source, against any order."""
+        ngrams = self._ngrams
+        letters = f"^{word.lower()}$"
+        score = 0.0
         for end in range(1, len(letters)):
             probability = alone = (ngrams[letters[end]] + 0.1) / (ngrams[""] + 1)
             for start in range(end - 1, max(-1, end - NGRAM), -1):
@@ -109,14 +120,14 @@ class NameFinder:
 
     @cached_property
     def _ngrams(self) -> Counter[str]:
-        """Of the letters of the vocabulary's lower-case tokens. The empty string counts all letters."""
+        """The letter n-grams of the vocabulary's lower-case tokens. The empty string counts all letters."""
         tokens = (token for token in self._tokens() if token.islower() and token.rstrip(JOINER).isalpha())
         spelt = [f"^{token[:-1]}" if token[-1] == JOINER else f"^{token}$" for token in tokens]
         return Counter(each[at : at + n] for each in spelt for n in range(NGRAM + 1) for at in range(len(each) - n + 1))
 
     @cached_property
     def _capitalises_nouns(self) -> bool:
-        """As German does: many words have no lower-case form, and yet are translated."""
+        """Whether, as in German, many words have no lower-case form and yet are translated."""
         words = [token for token in self._tokens() if len(token) > 3 and token.isalpha()]
         nouns = (w for w in words if w.istitle() and w.lower() not in self._source.ids and w not in self._target.ids)
         return sum(1 for _ in nouns) > NOUN_FRACTION * len(words)

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 from nmtkit.text.tokenizer import JOINER
 
-MIN_EVIDENCE, MAJORITY = 5, 0.75
+MIN_EVIDENCE = 5
+MAJORITY = 0.75
 
-_DECIMAL, _GROUPED = re.compile(r"\d+([.,])\d{1,2}"), re.compile(r"[1-9]\d{0,2}(?:([.,])\d{3})+")
+_DECIMAL = re.compile(r"\d+([.,])\d{1,2}")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:([.,])\d{3})+")
 _NUMERAL = re.compile(r"[-−+]?(?:(?P<grouped>[1-9]\d{0,2}(?:[., ]\d{3})+)|\d+)(?:(?P<mark>[.,])\d+)?")
 _LABEL = re.compile(r"(?:(?<=\S )[A-Z][a-z]+|\b[vV](?:ersi\w+)?|\b(?:section|paragraph|point|article|§)) ?$")
 
@@ -22,7 +24,7 @@ class NumberMarks:
 
     @classmethod
     def of(cls, source_counts: Mapping[str, int], target_counts: Mapping[str, int]) -> "NumberMarks | None":
-        """From the counts of each side's tokens, if they show clearly that the decimal marks differ."""
+        """Find the marks from each side's token counts, if these show clearly that the decimal marks differ."""
         (source, source_groups), (target, target_groups) = map(_conventions, (source_counts, target_counts))
         if not source or not target or source == target:
             return None
@@ -41,8 +43,9 @@ class NumberMarks:
 
 
 def _conventions(counts: Mapping[str, int]) -> tuple[str | None, int]:
-    """The decimal mark, if it is clear, and how many numbers have groups of thousands."""
-    marks, groups = Counter[str](), 0
+    """Give the decimal mark, if it is clear, and how many numbers have groups of thousands."""
+    marks = Counter[str]()
+    groups = 0
     for token in (token for token in counts if token[0].isdigit()):
         if decimal := _DECIMAL.fullmatch(token.rstrip(JOINER)):
             marks[decimal[1]] += counts[token]

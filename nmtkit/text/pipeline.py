@@ -1,7 +1,7 @@
 """The way from a line as people write it to the sentences that a model is shown.
 
 Layout passes through, placeholders are hidden, and words get their usual case and a final stop. Each sentence notes
-what was done to it, so that `restoring` can give the same form to its translation.
+what was done to it, so that `postprocessing` can give the same form to its translation.
 """
 
 import math
@@ -31,10 +31,12 @@ from nmtkit.text.vocabulary import UNK
 from nmtkit.text.word_counts import Counts, EstimatedCounts
 from nmtkit.text.words import Unit, WordReader
 
-SentenceCase = Literal["upper", "capital", "small"]  # of every letter, or of the first
+# The first is about every letter, and the others about the first letter.
+SentenceCase = Literal["upper", "capital", "small"]
 
-MAX_TOKENS = 10_000  # in a text that a model takes whole
-RARE_COUNT, RARE_FRACTION = 2000, 0.02  # of the lines of training. A mark that falls short of both is rare.
+MAX_TOKENS = 10_000  # This limits a text that a model takes whole.
+# A mark is rare if it falls short of both this count and this fraction of the training lines.
+RARE_COUNT, RARE_FRACTION = 2000, 0.02
 
 _PUNCTUATION = {":": ":", ";": ";", "(": "(", '"': '"“„«'}
 _LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1f\x85\u2028\u2029]")
@@ -46,17 +48,17 @@ class Sentence:
 
     ids: list[int]
     slots: Sequence[Slot] = ()
-    words: Sequence[str] = ()  # as the user wrote them, between spaces
-    word_of: Sequence[int] = ()  # for each id; a placeholder of several words belongs to its first
-    separator: str | None = None  # from the piece before it; None between sentences
-    verbatim: str | None = None  # the translation, where that needs no model
-    case: SentenceCase | None = None  # that the translation must have
-    shown_case: SentenceCase | None = None  # of the first letter, as the model sees it
-    ending: str | None = None  # the user's final marks, where the model is shown another
+    words: Sequence[str] = ()  # They are as the user wrote them, between spaces.
+    word_of: Sequence[int] = ()  # It gives each id's word. A placeholder of several words belongs to its first.
+    separator: str | None = None  # It comes between this piece and the one before. It is None between sentences.
+    verbatim: str | None = None  # This is the translation, where that needs no model.
+    case: SentenceCase | None = None  # The translation must have this case.
+    shown_case: SentenceCase | None = None  # This is the case of the first letter that the model sees.
+    ending: str | None = None  # These are the user's final marks, where the model is shown another.
     shown_ending: str = ""
-    spelt: Sequence[Placeholder] = ()  # shown as text, since the model may well get them right by itself
-    with_placeholders: "Sentence | None" = None  # the same with those hidden, for when it does not
-    halves: Sequence["Sentence"] = ()  # the same cut at each doubtful boundary
+    spelt: Sequence[Placeholder] = ()  # These are shown as text, since the model may well get them right by itself.
+    with_placeholders: "Sentence | None" = None  # This is the same sentence with those hidden, for when it does not.
+    halves: Sequence["Sentence"] = ()  # This is the same sentence cut at each doubtful boundary.
     frames: Frames | None = None  # [S, F]. A model of arrays reads these, and its sentences have no ids.
 
     @property
@@ -67,8 +69,11 @@ class Sentence:
 class TextPipeline:
     def __init__(self, processor: TextProcessor, numbered: bool = False) -> None:
         """With `numbered`, each placeholder has a token of its own. Otherwise all are the unknown token."""
-        self.processor, self.numbered = processor, numbered and processor.has_slots
-        settings, source, target = processor.settings, processor.source.vocabulary, processor.target.vocabulary
+        self.processor = processor
+        self.numbered = numbered and processor.has_slots
+        settings = processor.settings
+        source = processor.source.vocabulary
+        target = processor.target.vocabulary
         self.endings = settings.endings or likely_endings(source)
         self.counts: Counts = processor.words or EstimatedCounts(source, target, processor.seen, "" not in self.endings)
         self.recaser = Recaser(self.counts)
@@ -93,8 +98,9 @@ class TextPipeline:
         self.slots = SlotEncoder(processor, self.numbered)
 
     def read_line(self, line: str, finder: PlaceholderFinder | None = None, split: bool = True) -> list[Sentence]:
-        """A line's sentences and layout. With `split`, none is longer than those of training."""
-        line, marker = _normalised(line), ""
+        """Give a line's sentences and layout. With `split`, none is longer than those of training."""
+        line = _normalised(line)
+        marker = ""
         if self.processor.translates_words:
             marker, line = split_list_marker(line)
         marked = self._marked(line, finder)
@@ -111,20 +117,22 @@ class TextPipeline:
         return [_layout(marker), *sentences] if marker else sentences
 
     def read(self, text: str, finder: PlaceholderFinder | None = None) -> Sentence:
-        """A text taken whole, as scoring takes it. Estimated counts are too rough a reason to change its score."""
+        """Read a text whole, as scoring does. Estimated counts are too rough a reason to change its score."""
         marked = _without_breaks(self._marked(_normalised(text), finder))
         return self._sentence(Segment(marked), adapt=bool(self.processor.words) or in_capitals(marked.text))
 
     def read_units(self, text: str) -> list[Unit]:
-        """A source of training, which keeps its case and its ending."""
+        """Read a training source, which keeps its case and its ending."""
         return self._reader.read(_without_breaks(self._marked(text, None)), recase=False)[0]
 
     def _is_rare(self, marks: str) -> bool:
         return sum(self.counts[mark].total for mark in marks) < min(RARE_COUNT, RARE_FRACTION * self.counts.lines)
 
     def _marked(self, line: str, finder: PlaceholderFinder | None) -> Marked:
-        marked, settings = (finder or self.finder)(line), self.processor.settings
-        text, placeholders = marked.text if settings.keep_spaces else " ".join(marked.text.split()), marked.placeholders
+        marked = (finder or self.finder)(line)
+        settings = self.processor.settings
+        text = marked.text if settings.keep_spaces else " ".join(marked.text.split())
+        placeholders = marked.placeholders
         if placeholders and (marks := settings.number_marks):
             placeholders = [
                 each._replace(text=marks.convert(each.text, text[max(0, at.start() - 30) : at.start()]))
@@ -154,19 +162,21 @@ class TextPipeline:
 
     def _sentence(self, segment: Segment, adapt: bool = True) -> Sentence:
         """With `adapt`, it is shown in the case and with the ending that the model learnt."""
-        marked, capitals = segment.marked, self._recases and in_capitals(segment.marked.text)
+        marked = segment.marked
+        capitals = self._recases and in_capitals(segment.marked.text)
         spelt = list(filter(self._is_spelt_first, marked.placeholders))
         sentence = self._shown(marked.revealing(spelt.__contains__), segment.separator, adapt, capitals)
         if required := [each for each in spelt if self.processor.translates_words or each.kind == "term"]:
             hidden = marked.revealing(lambda each: each in spelt and each not in required)
-            sentence.spelt, sentence.with_placeholders = (
-                required,
-                self._shown(hidden, segment.separator, adapt, capitals),
-            )
+            sentence.spelt = required
+            sentence.with_placeholders = self._shown(hidden, segment.separator, adapt, capitals)
         return sentence
 
     def _is_spelt_first(self, placeholder: Placeholder) -> bool:
-        """A term may be the model's own choice. A model with one token for all placeholders does best with few."""
+        """Whether to show it as text first.
+
+        A term may be the model's own choice, and unnumbered placeholders are best few.
+        """
         if placeholder.kind == "term" or self.numbered:
             return placeholder.kind == "term"
         if placeholder.kind == "number":
@@ -177,12 +187,15 @@ class TextPipeline:
         return placeholder.kind in ("field", "code") and UNK not in self.processor.source.encode(placeholder.original)
 
     def _shown(self, marked: Marked, separator: str | None, adapt: bool, capitals: bool) -> Sentence:
-        text, ending, shown_ending = marked.text, None, ""
+        text = marked.text
+        ending = None
+        shown_ending = ""
         if adapt and self.processor.translates_words and "" not in self.endings:
             body = text.rstrip(FINAL_MARKS + " ")
             given = text[len(body) :].replace(" ", "")
             if given not in self.endings and body.rstrip(CLOSERS + " ")[-1:] not in FINAL_MARKS:
-                ending, shown_ending = given, next((mark for mark in given if mark in self.endings), self.endings[0])
+                ending = given
+                shown_ending = next((mark for mark in given if mark in self.endings), self.endings[0])
                 text = body
         units, word_of = self._reader.read(marked._replace(text=text), adapt and self._recases, capitals)
         split = self.processor.source.tokenizer.words if self.processor.settings.keep_spaces else str.split
@@ -204,7 +217,7 @@ class TextPipeline:
     def _cases(
         self, text: str, units: Sequence[Unit], capitals: bool
     ) -> tuple[SentenceCase | None, SentenceCase | None]:
-        """The case that the translation must have, and that of the first letter which the model sees."""
+        """Give the case that the translation must have, and that of the first letter which the model sees."""
         first = next((unit for unit in units if (has_words(unit) if isinstance(unit, str) else not unit.is_tag)), "")
         letters = LETTERS.search(first) if isinstance(first, str) else None
         shown = _case_of(letters[0]) if letters else None

@@ -45,7 +45,8 @@ _MARKUP = re.compile(
     re.VERBOSE,
 )
 _EMPHASIS = re.compile(r"(?<![*\\])\*{1,3}(?!\*)|(?<![_\\])_{1,3}(?!_)|(?<!~)~~(?!~)")
-_BRACKET = re.compile(r'["“”„«»]|(?<![:;])(?<![:;]-)\((?!\))|(?<![:;(])(?<![:;]-)\)')  # but not those of `:)` and `f()`
+# It does not match those of `:)` and `f()`.
+_BRACKET = re.compile(r'["“”„«»]|(?<![:;])(?<![:;]-)\((?!\))|(?<![:;(])(?<![:;]-)\)')
 _NAME_PART = rf"[{CASED}0-9_*+-]"
 _WORDLIKE = re.compile(
     rf"""
@@ -76,7 +77,7 @@ _IDENTIFIER = re.compile(
 )
 # Two sentences with no space between them, or a menu item with its mnemonic.
 _WORDS_AFTER_ALL = re.compile(r"[a-zß-ÿ]+\.[A-ZÀ-Þ][a-zß-ÿ]*|_[A-ZÀ-Þ][a-zß-ÿ]+|[A-ZÀ-Þ][a-zß-ÿ]*_[a-zß-ÿ]+")
-_BRACKETED_WORDS = re.compile(r"<[^\s=]+ [^=]+>")  # such as "<no file given>"
+_BRACKETED_WORDS = re.compile(r"<[^\s=]+ [^=]+>")  # It matches text such as "<no file given>".
 _SPELLING_ENTITY = re.compile(
     rf"(?<={_LETTER})(?P<apostrophe>&(?:apos|rsquo|#0*39|#x27|#8217);)(?={_LETTER})"
     r"|&(?:[A-Za-z](?:acute|grave|circ|uml|tilde|cedil|ring|slash|caron)|(?:sz|oe|ae|OE|AE)lig);"
@@ -86,7 +87,7 @@ _BLOCK_ELEMENTS = re.compile(
     "table|tbody|t[dhr]|thead|title|ul"
 )
 _TOUCHES = re.compile(_LETTER)
-_JOINING: tuple[Kind, ...] = "verbatim", "field", "code", "number", "symbol"  # of two that join, the first decides
+_JOINING: tuple[Kind, ...] = "verbatim", "field", "code", "number", "symbol"  # Of two that join, the first decides.
 
 
 class _Span(NamedTuple):
@@ -102,10 +103,10 @@ class PlaceholderFinder(NamedTuple):
 
     protected: Sequence[re.Pattern[str]] = ()
     glossary: Glossary | None = None
-    any_case: bool = False  # for glossary terms
-    markup: bool = True  # without it, only addresses and numbers are found by form
-    brackets: str = ""  # the opening quotes and brackets that are carried through like tags
-    entities: bool = True  # in Moses' escaped text they are only punctuation
+    any_case: bool = False  # This applies to glossary terms.
+    markup: bool = True  # Without it, only addresses and numbers are found by form.
+    brackets: str = ""  # These opening quotes and brackets are carried through like tags.
+    entities: bool = True  # In Moses' escaped text they are only punctuation.
 
     def __call__(self, line: str) -> Marked:
         suspect = _SUSPECT.search(line) or (self.brackets and _BRACKET.search(line))
@@ -114,10 +115,12 @@ class PlaceholderFinder(NamedTuple):
         if self.markup and self.entities and "&" in line and not self.protected:
             line = _SPELLING_ENTITY.sub(_spelt_out, line)
         passes = [self._protected, self._markup, self._terms, self._wordlike, _numbers] if suspect else []
-        spans, rest = list[_Span](), line
+        spans = list[_Span]()
+        rest = line
         for find in passes or [self._protected, self._terms]:
             if found := list(find(rest)):
-                spans, rest = spans + found, _without(rest, found)
+                spans = spans + found
+                rest = _without(rest, found)
         return Marked.of(line, [(*span[:2], _placeholder(line, span)) for span in _joined(line, sorted(spans))])
 
     def _protected(self, line: str) -> Iterator[_Span]:
@@ -134,9 +137,11 @@ class PlaceholderFinder(NamedTuple):
     def _markup(self, line: str) -> list[_Span]:
         if not self.markup:
             return [_Span(*match.span(), "verbatim") for match in _PLAIN.finditer(line)]
-        spans, tags = [], []
+        spans = []
+        tags = []
         for match in _MARKUP.finditer(line):
-            text, form = match[0], match.lastgroup
+            text = match[0]
+            form = match.lastgroup
             if form == "tag" and _BLOCK_ELEMENTS.fullmatch(match["name"].lower()):
                 spans.append(_Span(*match.span(), "break"))
             elif form == "tag" and text.endswith("/>"):
@@ -151,7 +156,7 @@ class PlaceholderFinder(NamedTuple):
                 spans += [_Span(*match.span(), "symbol")] * self.entities
             else:
                 spans.append(_Span(*match.span(), "code" if form == "code" else "verbatim"))
-        if line.lstrip().startswith("|") and line.rstrip().endswith("|"):  # a row of a Markdown table
+        if line.lstrip().startswith("|") and line.rstrip().endswith("|"):  # The line is a row of a Markdown table.
             bars = re.finditer(r"(?<!\\)\|", _without(line, [*spans, *tags]))
             spans += [_Span(*bar.span(), "break") for bar in bars]
         if _EMPHASIS.search(line):
@@ -193,7 +198,8 @@ class _Tag(NamedTuple):
 def _emphasis_marks(line: str, rest: str) -> Iterator[_Tag]:
     """As in Markdown, a mark opens before text and closes after it. Inside a word it does neither."""
     for mark in _EMPHASIS.finditer(rest):
-        before, after = line[mark.start() - 1 : mark.start()] or " ", line[mark.end() : mark.end() + 1] or " "
+        before = line[mark.start() - 1 : mark.start()] or " "
+        after = line[mark.end() : mark.end() + 1] or " "
         opens = not after.isspace() and not re.match(WORD_CHARACTER, before)
         closes = not before.isspace() and not re.match(WORD_CHARACTER, after)
         yield _Tag(*mark.span(), mark[0], opens, closes)
@@ -202,11 +208,13 @@ def _emphasis_marks(line: str, rest: str) -> Iterator[_Tag]:
 def _bracket_marks(line: str, rest: str, brackets: str) -> Iterator[_Tag]:
     """Some quotes open in one language and close in another, so their neighbours tell which they do."""
     for mark in _BRACKET.finditer(rest):
-        before, after = line[mark.start() - 1 : mark.start()] or " ", line[mark.end() : mark.end() + 1] or " "
+        before = line[mark.start() - 1 : mark.start()] or " "
+        after = line[mark.end() : mark.end() + 1] or " "
         if (name := "(" if mark[0] in "()" else '"') not in brackets:
             continue
         if mark[0] in "()":
-            opens, closes = mark[0] == "(", mark[0] == ")"
+            opens = mark[0] == "("
+            closes = mark[0] == ")"
         else:
             opens = mark[0] in "«„" or (not after.isspace() and not re.match(WORD_CHARACTER, before))
             closes = mark[0] in "»”" or (not before.isspace() and not re.match(WORD_CHARACTER, after))
@@ -214,7 +222,10 @@ def _bracket_marks(line: str, rest: str, brackets: str) -> Iterator[_Tag]:
 
 
 def _paired(line: str, tags: Sequence[_Tag]) -> Iterator[_Span]:
-    """Pairs that nest. An XML tag with no partner is carried like a word, and a Markdown mark with none is text."""
+    """Find the pairs that nest.
+
+    An XML tag with no partner is carried like a word, and a Markdown mark with none is text.
+    """
     stack: list[_Tag] = []
     alone: list[_Tag] = []
     for tag in tags:
@@ -241,7 +252,7 @@ def _joined(line: str, spans: list[_Span]) -> list[_Span]:
     """Placeholders such as `%s/%s`, `10-15` and `<b>%d</b>` go as one, since nothing in them is to be translated."""
     joined: list[_Span] = []
     for span in spans:
-        if joined and span.start < joined[-1].end:  # a later pass has matched across an earlier one's span
+        if joined and span.start < joined[-1].end:  # A later pass has matched across an earlier one's span.
             if span.end <= joined[-1].end:
                 continue
             span = span._replace(start=joined[-1].end, text=None, kind="verbatim")
@@ -257,7 +268,7 @@ def _joined(line: str, spans: list[_Span]) -> list[_Span]:
 
 
 def _wordless_pair(line: str, spans: list[_Span]) -> list[_Span]:
-    """The last of the spans, if they are a pair of tags with nothing or one placeholder inside."""
+    """Give the last of the spans, if they are a pair of tags with nothing or one placeholder inside."""
     pair = spans[-3:] if spans[-2].kind in _JOINING else spans[-2:]
     wordless = pair[0].kind == "open" and not any(line[a.end : b.start].strip() for a, b in pairwise(pair))
     return pair if wordless else []

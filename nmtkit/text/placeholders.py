@@ -21,17 +21,17 @@ _MARKER_OF = {"number": NUMBER, "open": OPEN, "close": CLOSE, "break": BREAK}
 
 WORD_CHARACTER = f"[{CASED}0-9_]"  # Chinese or Korean may touch a placeholder, so `\w` would be too wide.
 NUMERAL = r"(?:(?<![\w.,])[-−+](?=\d))?(?:\d{1,3}(?:[ \u00a0\u202f\u2009]\d{3}(?!\d))+|\d+)(?:[.,:/'’]\d+)*"
-LINK = re.compile(r"[-–/:=.,_@+*×|#\\]{0,3}")  # between two placeholders that then form one
+LINK = re.compile(r"[-–/:=.,_@+*×|#\\]{0,3}")  # Two placeholders with only this between them form one.
 _NUMBER_RUNS = re.compile(rf"{NUMERAL}(?:{LINK.pattern}{NUMERAL})*")
 _INSIDE_WORD = re.compile(f"{WORD_CHARACTER}{{2}}")
 
 
 class Placeholder(NamedTuple):
     kind: Kind
-    original: str  # as the source has it
-    text: str  # as the translation gets it, which differs only for a glossary term or a number's separators
-    ordered: bool = False  # an unnumbered printf field, whose meaning is its position
-    glued: tuple[bool, bool] = False, False  # whether it touches the text on its left and on its right
+    original: str  # This is its text in the source.
+    text: str  # This is its text in the translation, which differs only for a glossary term or a number's separators.
+    ordered: bool = False  # It is set for an unnumbered printf field, whose meaning is its position.
+    glued: tuple[bool, bool] = False, False  # It says whether it touches the text on its left and on its right.
 
     @property
     def is_tag(self) -> bool:
@@ -40,11 +40,11 @@ class Placeholder(NamedTuple):
 
 class Marked(NamedTuple):
     text: str
-    placeholders: Sequence[Placeholder] = ()  # one for each marker, in order
+    placeholders: Sequence[Placeholder] = ()  # There is one for each marker, in order.
 
     @classmethod
     def of(cls, text: str, found: Sequence[tuple[int, int, Placeholder]]) -> "Marked":
-        """With a marker from each start to each end. A marker that the text itself has would be miscounted."""
+        """Put a marker from each start to each end. A marker that the text itself has would be miscounted."""
         bounds = [0, *(place for start, end, _ in found for place in (start, end)), len(text)]
         between = [MARKER.sub("\ufffd", text[start:end]) for start, end in zip(bounds[::2], bounds[1::2], strict=True)]
         markers = [*(_MARKER_OF.get(each.kind, WORD) for *_, each in found), ""]
@@ -62,7 +62,8 @@ class Marked(NamedTuple):
         return Marked(text, [each for each in self.placeholders if not spelt(each)])
 
     def cut(self, places: Iterable[int]) -> list["Marked"]:
-        parts, used = [], 0
+        parts = []
+        used = 0
         for start, end in pairwise([0, *places, len(self.text)]):
             count = len(MARKER.findall(self.text, start, end)) if self.placeholders else 0
             parts.append(Marked(self.text[start:end], self.placeholders[used : used + count]))
@@ -71,8 +72,9 @@ class Marked(NamedTuple):
 
 
 def blanked(line: str, spans: Iterable[tuple[int, int]]) -> str:
-    """The line with NULs over the spans, so that later passes keep their positions."""
-    parts, done = list[str](), 0
+    """Give the line with NULs over the spans, so that later passes keep their positions."""
+    parts = list[str]()
+    done = 0
     for start, end in sorted(spans):
         parts += line[done:start], "\0" * (end - start)
         done = end
@@ -99,7 +101,8 @@ def locate(text: str, wanted: Iterable[Placeholder]) -> Marked:
 def holds_all(text: str, wanted: Sequence[Placeholder]) -> bool:
     """Whether a translation has each placeholder once, with the fields in order. A term may come more often."""
     found = locate(text, wanted).placeholders
-    counts, needed = Counter(map(_key, found)), Counter(map(_key, wanted))
+    counts = Counter(map(_key, found))
+    needed = Counter(map(_key, wanted))
     enough = all(
         counts[_key(p)] == needed[_key(p)] or (p.kind == "term" and counts[p.text] > needed[p.text]) for p in wanted
     )
@@ -116,7 +119,8 @@ def _places(text: str, key: str, placeholder: Placeholder) -> Iterator[tuple[int
         return
     start = text.find(key)
     while start >= 0:
-        end, (left, right) = start + len(key), placeholder.glued
+        end = start + len(key)
+        (left, right) = placeholder.glued
         if (left or not start or not _INSIDE_WORD.match(text, start - 1)) and (
             right or not _INSIDE_WORD.match(text, end - 1)
         ):

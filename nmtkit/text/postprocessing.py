@@ -23,19 +23,19 @@ from nmtkit.text.tokenizer import JOINER, detokenize, escape_reserved
 from nmtkit.text.vocabulary import UNK
 from nmtkit.text.words import SHOUT_CLOSE, SHOUT_OPEN, Unit
 
-AttentionMatrix = NDArray[np.floating]  # [T, S], in reading order
+AttentionMatrix = NDArray[np.floating]  # [T, S]. Both are in reading order.
 
 _ALPHANUMERIC = re.compile(f"[{CASED}0-9]")
 
 
 class Restored(NamedTuple):
-    tokens: list[str]  # the text for each id, with joiners
-    inserted: Sequence[str] = ()  # the placeholders that the model did not place itself
+    tokens: list[str]  # Each id has its text, with joiners.
+    inserted: Sequence[str] = ()  # The model did not place these placeholders itself.
 
 
 class _Item(NamedTuple):
     unit: str | Slot
-    step: int  # of the model's output, whose token it is or stands beside
+    step: int  # It is, or stands beside, the token of this step of the model's output.
 
 
 def needs_attention(ids: Sequence[int], source: Sentence) -> bool:
@@ -53,13 +53,13 @@ def restore(
     attention: AttentionMatrix | None,
     given: Sequence[Unit] = (),
 ) -> Restored:
-    """For a translation's `ids` [T] in reading order. Its first tokens may be `given`, as the user wrote them."""
+    """Restore a translation's `ids` [T], which are in reading order. Its first tokens may be `given` by the user."""
     tokens = [processor.target.vocabulary.tokens[index] for index in ids]
     items: list[_Item] = []
     inserted: list[Slot] = []
     if source.slots or given or UNK in ids:
         items = _placed(ids, source, tokens, attention, given)
-        if processor.settings.task == Task.GENERATE:  # a summary need not have all that its source does
+        if processor.settings.task == Task.GENERATE:  # A summary need not have all that its source does.
             inserted = _insert(
                 items, [s for s in source.slots if s.placeholder.kind == "term"], source, attention, len(given)
             )
@@ -85,8 +85,9 @@ def restore(
 def _placed(
     ids: Sequence[int], source: Sentence, tokens: list[str], attention: AttentionMatrix | None, given: Sequence[Unit]
 ) -> list[_Item]:
-    """The output, with a slot for each token that stands for one."""
-    order, units = SlotOrder(source.slots), list[str | Slot](tokens)
+    """Give the output, with a slot for each token that stands for one."""
+    order = SlotOrder(source.slots)
+    units = list[str | Slot](tokens)
     unused = [slot for slot in source.slots if slot.token is not None]
     for step, unit in enumerate(given):
         slot = next((slot for slot in unused if slot.placeholder == unit), None)
@@ -96,7 +97,7 @@ def _placed(
         if index == UNK and (unknown := [slot for slot in unused if slot.token == UNK]):
             looked = 0 if attention is None else int(attention[step, [slot.position for slot in unknown]].argmax())
             units[step] = unused.pop(unused.index(unknown[looked]))
-        elif index == UNK and attention is not None:  # a whole-word model lacks the word, so the source's serves
+        elif index == UNK and attention is not None:  # A whole-word model lacks the word, so the source's serves.
             units[step] = escape_reserved(source.words[source.word_of[int(attention[step].argmax())]])
         elif index in order.tokens and index != UNK:
             alike = [slot for slot in unused if slot.token == index]
@@ -137,31 +138,35 @@ def _enclose(
         return []
     if given := detokenize(unit for unit, step in items if step < fixed and isinstance(unit, str)):
         had = locate(given, [slot.placeholder for slot in tags]).placeholders
-        if had:  # the prefix has begun them, so the others follow in their own order
+        if had:  # The prefix has begun them, so the others follow in their own order.
             items += [_Item(slot, items[-1].step) for slot in tags[len(had) :]]
             return tags[len(had) :]
     rows = _attention(attention, items[-1].step + 1, source)
-    pairs, opened = [], list[Slot]()
+    pairs = []
+    opened = list[Slot]()
     for slot in tags:
         if slot.placeholder.kind == "open":
             opened.append(slot)
         else:
             pairs.append((len(opened), opened.pop(), slot, opened[-1] if opened else None))
     for _, opening, closing, parent in sorted(pairs, key=lambda pair: pair[0]):
-        inside, masses = range(opening.position, closing.position), rows[:, opening.position : closing.position].sum(1)
+        inside = range(opening.position, closing.position)
+        masses = rows[:, opening.position : closing.position].sum(1)
         mass = [masses[step] if isinstance(unit, str) else 9 if unit.position in inside else -9 for unit, step in items]
         start, end = _best_stretch(items, mass, parent, fixed)
         if closing.position and is_final_mark(processor.source.vocabulary.tokens[source.ids[closing.position - 1]]):
-            end += end < len(items) and is_final_mark(items[end].unit)  # the source has its punctuation inside
+            end += end < len(items) and is_final_mark(items[end].unit)  # The source has its punctuation inside.
         items.insert(end, _Item(closing, items[max(0, end - 1)].step))
         items.insert(start, _Item(opening, items[start].step))
     return tags if attention is None else []
 
 
 def _best_stretch(items: list[_Item], mass: list[float], parent: Slot | None, fixed: int) -> tuple[int, int]:
-    """The whole words with the most attention, directly inside `parent` and around no other tag."""
+    """Give the whole words with the most attention, directly inside `parent` and around no other tag."""
     threshold = min(1.0, max(each for each, item in zip(mass, items, strict=True) if not _is_tag(item))) / 2
-    words, opened, fallback = [], list[str | Slot](), len(items)
+    words = []
+    opened = list[str | Slot]()
+    fallback = len(items)
     for start, end in pairwise(_gaps(items)):
         unit = items[start].unit
         if not isinstance(unit, str) and unit.placeholder.is_tag:
@@ -169,10 +174,12 @@ def _best_stretch(items: list[_Item], mass: list[float], parent: Slot | None, fi
             opened = [*opened, unit] if unit.placeholder.kind == "open" else opened[:-1]
         elif (opened[-1] if opened else None) is parent and items[start].step >= fixed:
             words.append((start, end, sum(mass[start:end]) / (end - start) - threshold))
-    best, run = (-np.inf, fallback, fallback), (0.0, 0, -1)
+    best = (-np.inf, fallback, fallback)
+    run = (0.0, 0, -1)
     for start, end, gain in words:
         run = (run[0] + gain, run[1], end) if run[0] > 0 and run[2] == start else (gain, start, end)
-        elided = _touches(items[end - 1].unit, -1) and not UNSPACED.search(str(items[end - 1].unit))  # such as `l'`
+        # An example is `l'`.
+        elided = _touches(items[end - 1].unit, -1) and not UNSPACED.search(str(items[end - 1].unit))
         if not elided and any(not isinstance(unit, str) or any(map(str.isalnum, unit)) for unit, _ in items[start:end]):
             best = max(best, run)
     return best[1], best[2]
@@ -187,7 +194,7 @@ def _attention(attention: AttentionMatrix | None, steps: int, source: Sentence) 
 
 
 def _gaps(items: Sequence[_Item]) -> list[int]:
-    """The places between items that are not inside a word."""
+    """Give the places between items that are not inside a word."""
 
     def inside_word(left: str | Slot, right: str | Slot) -> bool:
         if not (isinstance(left, str) and isinstance(right, str) and (_touches(left, -1) or _touches(right, 0))):
@@ -218,7 +225,8 @@ def _restore_case(units: list[Unit], source: Sentence, processor: TextProcessor,
     shouting = source.case == "upper"
     for at, unit in enumerate(units if shouting or source.slots else ()):
         if unit in (SHOUT_OPEN, SHOUT_CLOSE):
-            shouting, units[at] = unit == SHOUT_OPEN, ""
+            shouting = unit == SHOUT_OPEN
+            units[at] = ""
         elif shouting and isinstance(unit, str) and at >= fixed:
             units[at] = unit.upper()
     if source.case not in ("capital", "small") or fixed:
@@ -241,7 +249,7 @@ def _may_be_small(units: Sequence[Unit], processor: TextProcessor) -> bool:
 
 
 def _remove_ending(units: list[Unit], source: Sentence, processor: TextProcessor, fixed: int) -> str:
-    """Where the model was shown another ending than the user's, take its own away. Gives the user's, as a token."""
+    """Where the model was shown another ending than the user's, remove its own. Give the user's, as a token."""
     if source.ending is None:
         return ""
     marks = []
@@ -254,17 +262,18 @@ def _remove_ending(units: list[Unit], source: Sentence, processor: TextProcessor
     if any(unit.strip(JOINER) if isinstance(unit, str) else True for at, unit in enumerate(units) if at not in marks):
         for at in marks:
             units[at] = ""
-    mark = source.ending[:1]  # French has a space before these four, and no language has before the others
+    mark = source.ending[:1]  # French has a space before these four, and no language has before the others.
     spaced = mark in tuple(":;!?") and processor.target.vocabulary.usual_spacing(mark) == mark
     return source.ending and (source.ending if spaced or processor.settings.tokenized else JOINER + source.ending)
 
 
 def _spaced(units: list[Unit]) -> list[str]:
-    """Each unit as a token. A placeholder touches its neighbours as it did in the source."""
+    """Give each unit as a token. A placeholder touches its neighbours as it did in the source."""
     texts = [unit if isinstance(unit, str) else escape_reserved(unit.text) for unit in units]
     shown = [at for at, text in enumerate(texts) if text]
     for left, right in pairwise(shown):
-        a, b = units[left], units[right]
+        a = units[left]
+        b = units[right]
         if isinstance(a, str) and isinstance(b, str):
             continue
         joined = _touching(a, b, JOINER in (texts[left][-1:], texts[right][:1]))
@@ -281,7 +290,7 @@ def _touching(a: Unit, b: Unit, by_model: bool) -> bool:
         if isinstance(placeholder, str):
             continue
         if placeholder.is_tag:
-            if not placeholder.glued[1 - side]:  # as in `<b>Note: </b>this`, the space is inside the tag
+            if not placeholder.glued[1 - side]:  # As in `<b>Note: </b>this`, the space is inside the tag.
                 return placeholder.glued[side]
         elif placeholder.kind != "number":
             text = other.strip(JOINER) if isinstance(other, str) else "" if other.is_tag else other.text

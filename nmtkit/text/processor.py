@@ -60,24 +60,26 @@ class TextSettings:
     subwords: bool = True
     reverse_source: bool = True
     reverse_target: bool = False
-    max_length: PositiveInt = 200  # of a training sentence, in vocabulary tokens
-    usual_length: PositiveInt | None = None  # that hardly any training source exceeds, in the same tokens
-    split_sentences: bool = True  # in translating
-    copy_names: bool = False  # those that the model has not learnt
+    max_length: PositiveInt = 200  # It limits a training sentence, in vocabulary tokens.
+    usual_length: PositiveInt | None = None  # Hardly any training source is longer than this.
+    split_sentences: bool = True  # This applies in translating.
+    copy_names: bool = False  # This applies to the names that the model has not learnt.
     task: Task = Task.TRANSLATE
-    context: NonNegativeInt = 0  # the lines before a target that its source holds
-    longest_output: PositiveInt | None = None  # in tokens, where that does not follow from the source's length
-    characters: bool = False  # as the target's tokens
+    context: NonNegativeInt = 0  # A source holds this many of the lines before its target.
+    # It limits an output's tokens, where that does not follow from the source's length.
+    longest_output: PositiveInt | None = None
+    characters: bool = False  # If set, the target's tokens are characters.
     keep_spaces: bool = False
-    source_features: PositiveInt | None = None  # the width of the vectors that stand for source text
-    source_style: Style = field(default_factory=Style)  # as found in the training text
+    source_features: PositiveInt | None = None  # This is the width of the vectors that stand for source text.
+    source_style: Style = field(default_factory=Style)  # The styles are those found in the training text.
     target_style: Style = field(default_factory=Style)
-    endings: tuple[str, ...] | None = None  # the marks that commonly end a source, the commonest first; "" for none
-    number_marks: NumberMarks | None = None  # where the two sides write numbers differently
+    # These marks commonly end a source, the commonest first. The empty string stands for none.
+    endings: tuple[str, ...] | None = None
+    number_marks: NumberMarks | None = None  # It is set where the two sides write numbers differently.
 
     @property
     def languages(self) -> list[str]:
-        """Both, or neither."""
+        """Both languages, or neither if one is unknown."""
         return [self.source_language, self.target_language] if self.source_language and self.target_language else []
 
     def tokenizers(self) -> tuple[Tokenizer, Tokenizer]:
@@ -88,7 +90,7 @@ class TextSettings:
 
 
 class LanguageProcessor:
-    """One language. Ids are in reading order, with no start or end token."""
+    """It encodes and decodes one language. Ids are in reading order, with no BOS or EOS."""
 
     def __init__(self, tokenizer: Tokenizer, bpe: Bpe | None, vocabulary: Vocabulary) -> None:
         self.tokenizer = tokenizer
@@ -102,7 +104,7 @@ class LanguageProcessor:
         return [index for word in self.tokenizer.words(line) for index in self.encode_word(word)]
 
     def tokens(self, line: str) -> list[str]:
-        """Before BPE."""
+        """Give the tokens before BPE."""
         return [token for word in self.tokenizer.words(line) for token in self._word_tokens(word)]
 
     def segment(self, token: str) -> list[str]:
@@ -116,7 +118,7 @@ class LanguageProcessor:
 
     @cached_property
     def letters(self) -> list[int]:
-        """How many each token has, or -1 for one that stands for a placeholder."""
+        """The number of letters in each token, or -1 for one that stands for a placeholder."""
         tokens = enumerate(self.vocabulary.tokens)
         return [-1 if " " in token or index == UNK else sum(map(str.isalpha, token)) for index, token in tokens]
 
@@ -148,8 +150,9 @@ class TextProcessor:
     ) -> None:
         """Formats 1 and 2 have no counts of `words`. Format 2 may tell which tokens were `seen`."""
         self.settings = settings
-        self.words, self.seen = words, seen
-        self.scaling = scaling  # [2, F]: the mean and the spread of each feature
+        self.words = words
+        self.seen = seen
+        self.scaling = scaling  # [2, F]. It holds each feature's mean and standard deviation.
         self.bpe = bpe
         source_tokenizer, target_tokenizer = settings.tokenizers()
         self.source = LanguageProcessor(source_tokenizer, bpe, source)
@@ -157,7 +160,7 @@ class TextProcessor:
 
     @property
     def sizes(self) -> tuple[int, int]:
-        """Of the vocabularies. For arrays, the source's is their width."""
+        """The sizes of the vocabularies. For arrays, the source's is their width."""
         return self.settings.source_features or len(self.source.vocabulary), len(self.target.vocabulary)
 
     @property
@@ -168,7 +171,8 @@ class TextProcessor:
     @cached_property
     def translates_words(self) -> bool:
         """Whether a target says in words what its source does, so that placeholders, case and layout carry over."""
-        settings, commonest = self.settings, self.source.vocabulary.tokens[len(SPECIALS) : len(SPECIALS) + 10]
+        settings = self.settings
+        commonest = self.source.vocabulary.tokens[len(SPECIALS) : len(SPECIALS) + 10]
         particular = settings.keep_spaces or settings.characters or settings.source_features
         return settings.task == Task.TRANSLATE and not particular and any(map(str.isalpha, "".join(commonest)))
 
@@ -185,11 +189,11 @@ class TextProcessor:
         return source_ids[::-1] if self.settings.reverse_source else source_ids
 
     def in_decoder_order(self, target_ids: list[int]) -> list[int]:
-        """From reading order, or back to it."""
+        """Convert from reading order to the decoder's, or back."""
         return target_ids[::-1] if self.settings.reverse_target else target_ids
 
     def difference(self, other: "TextProcessor", *ignored_settings: str) -> str | None:
-        """What makes the two read or write text differently, if anything does."""
+        """Name what makes the two read or write text differently, if anything does."""
         for name in ["target"] if self.settings.source_features else ["source", "target"]:
             if getattr(self, name).vocabulary.tokens != getattr(other, name).vocabulary.tokens:
                 return f"{name} vocabularies"

@@ -21,7 +21,7 @@ _END = re.compile(
 _NEXT = re.compile(rf"(?P<opening>(?:[\"'‘“„«¿¡(\[–—*•$€£¥{OPEN}-] ?){{0,4}})(?P<word>[^\W_]+|[{WORD}{NUMBER}{BREAK}])")
 _PAUSES = "; ", ", ", "；", "，", " "
 _CLAUSE_END = re.compile("[,;:] |[，；]| [-–—] ")
-_LOOK_BACK = 30  # characters, for an abbreviation
+_LOOK_BACK = 30  # An abbreviation is looked for in this many characters.
 _VOWEL = re.compile("[aeiouy]|[^a-z]", re.IGNORECASE)
 _LETTER = re.compile(r"[^\W\d_]")
 
@@ -34,9 +34,10 @@ _DECORATION = " *#>=~|_•‣◦▪·-–—+"
 
 class Segment(NamedTuple):
     marked: Marked
-    separator: str | None = None  # what comes before it; None between sentences, where the target's script decides
-    verbatim: bool = False  # layout, which the model never sees
-    doubtful: bool = False  # it may hold the end of a sentence
+    # It comes before the segment. It is None between sentences, where the target's script decides.
+    separator: str | None = None
+    verbatim: bool = False  # If set, it is layout, which the model never sees.
+    doubtful: bool = False  # It may hold the end of a sentence.
 
 
 def has_words(text: str) -> bool:
@@ -44,18 +45,18 @@ def has_words(text: str) -> bool:
 
 
 def split_list_marker(line: str) -> tuple[str, str]:
-    """A line's indentation with any bullets or numbering, and the rest."""
+    """Give a line's indentation with any bullets or numbering, and the rest."""
     end = match.end() if (match := _LIST_MARKER.match(line)) else 0
     return line[:end], line[end:]
 
 
 def is_abbreviation(word: str, tokenizer: Tokenizer) -> bool:
-    """For a word that ends in a full stop. Moses leaves the stop on those that it knows, and on those with more."""
+    """Whether a word that ends in a full stop is an abbreviation. Moses leaves the stop on those that it knows."""
     return tokenizer.tokens(word)[-1].strip(JOINER)[-2:-1].isalpha()
 
 
 def lacks_vowels(word: str) -> bool:
-    """As abbreviations such as `Jr.` and `Blvd.` do."""
+    """Whether it is like the abbreviations `Jr.` and `Blvd.`."""
     return len(word) <= 4 and not _VOWEL.search(word)
 
 
@@ -66,16 +67,18 @@ def is_title(word: str, tokenizer: Tokenizer) -> bool:
 
 class SentenceSplitter(NamedTuple):
     tokenizer: Tokenizer
-    recaser: Recaser | None = None  # with it, what training saw settles some doubts
-    pauses: str = ""  # those of `:` and `;` that a model has not learnt, and that therefore end a sentence
+    recaser: Recaser | None = None  # With it, what training saw settles some doubts.
+    pauses: str = ""  # These are those of `:` and `;` that a model has not learnt, and that therefore end a sentence.
 
     def sentences(self, text: str) -> list[str]:
         text = " ".join(text.split())
         return [each.marked.text for each in self.split(Marked(text))] if text else []
 
     def split(self, marked: Marked, when_in_doubt: bool = False) -> list[Segment]:
-        """At the ends of sentences, in text with single spaces."""
-        text, cuts, doubts = marked.text, [0], set()
+        """Cut text with single spaces at the ends of its sentences."""
+        text = marked.text
+        cuts = [0]
+        doubts = set()
         for end in _END.finditer(text):
             certain = end.end() < len(text) and (bool(end["unspaced"]) or self._is_boundary(text, end, cuts[-1]))
             if certain or (certain is None and when_in_doubt):
@@ -89,7 +92,8 @@ class SentenceSplitter(NamedTuple):
         """Cut text that is too long for a model into its sentences, or else into `count` parts at pauses."""
         first, *others = self.split(segment.marked, when_in_doubt=True)
         if not others:
-            text, cuts = segment.marked.text, [0]
+            text = segment.marked.text
+            cuts = [0]
             reach = len(text) // count // 2
             for aim in (len(text) * part // count for part in range(1, count)):
                 found = (text.rfind(mark, max(cuts[-1], aim - reach), aim + reach // 2) for mark in _PAUSES)
@@ -104,16 +108,17 @@ class SentenceSplitter(NamedTuple):
         return [each for each in (first._replace(separator=segment.separator), *others) if each.marked.text]
 
     def _is_boundary(self, text: str, end: re.Match[str], start: int) -> bool | None:
-        """None where the text allows both readings."""
+        """Whether a sentence ends here. It is None where the text allows both readings."""
         following = _NEXT.match(text, end.end())
         if not following:
             return False
         word = text[max(start, end.start() - _LOOK_BACK) : end.start()].rpartition(" ")[2].lstrip("\"'‘“„«([")
-        after, marks = following["word"], end["marks"]
+        after = following["word"]
+        marks = end["marks"]
         evident = bool(self.recaser and self.recaser.has_capital_from_position(after)) or after == BREAK
         if marks in ":;":
             return marks in self.pauses
-        if end["closers"] and marks != ".":  # as in: "Where are you?" Tom asked.
+        if end["closers"] and marks != ".":  # An example is: "Where are you?" Tom asked.
             return evident or bool(following["opening"]) or None
         if marks != ".":
             casual = (first := LETTERS.search(text, start, start + _LOOK_BACK)) and first[0].islower()
@@ -129,14 +134,14 @@ class SentenceSplitter(NamedTuple):
             return True
         if is_title(f"{word}.", self.tokenizer):
             return False
-        if is_abbreviation(f"{word}.", self.tokenizer):  # an initial, or the like of "U.S."
+        if is_abbreviation(f"{word}.", self.tokenizer):  # It is an initial, or the like of "U.S.".
             return evident or (False if after.islower() and word.isupper() else None)
         if is_title(f"{word.capitalize()}.", self.tokenizer):
             return None
         known = self.recaser.counts[self.recaser.usual(word)].total >= KNOWN if self.recaser else len(word) > 3
         if lacks_vowels(word):
             return evident or None
-        if after == NUMBER or after.isdigit():  # such as "No. 5" and "Fig. 3"
+        if after == NUMBER or after.isdigit():  # Examples are "No. 5" and "Fig. 3".
             return len(word) > 6 or (known and len(word) > (2 if word.islower() else 4)) or None
         return not after.islower() or known or len(word) > 6 or None
 
@@ -153,7 +158,7 @@ def in_two_clauses(segment: Segment) -> list[Segment]:
 
 
 def apart_from_layout(segments: Sequence[Segment]) -> Iterator[Segment]:
-    """The sentences, without the tags and decoration around them. Those become verbatim segments."""
+    """Give the sentences, without the tags and decoration around them. Those become verbatim segments."""
     for segment in segments:
         text = segment.marked.text
         if text[0].isalpha() and text[-1] in ".!?" and not segment.marked.placeholders and has_words(text):
@@ -176,7 +181,8 @@ def apart_from_layout(segments: Sequence[Segment]) -> Iterator[Segment]:
 
 def _with_lone_tags_as_breaks(marked: Marked) -> Marked:
     """A tag whose partner is in another sentence must stay on its side of all else, or the two would not nest."""
-    opened, lone = [], set()
+    opened = []
+    lone = set()
     for number, each in enumerate(marked.placeholders):
         if each.kind == "open":
             opened.append(number)
@@ -193,10 +199,13 @@ def _with_lone_tags_as_breaks(marked: Marked) -> Marked:
 
 
 def _core(marked: Marked) -> tuple[int, int]:
-    """Where the sentence itself starts and ends."""
-    text, start, end = marked.text, 0, len(marked.text)
+    """Find where the sentence itself starts and ends."""
+    text = marked.text
+    start = 0
+    end = len(marked.text)
     at = dict(zip((marker.start() for marker in MARKER.finditer(text)), marked.placeholders, strict=True))
-    partners, opened = {}, []
+    partners = {}
+    opened = []
     for place, each in at.items():
         if each.kind == "open":
             opened.append(place)
@@ -206,14 +215,15 @@ def _core(marked: Marked) -> tuple[int, int]:
     def decorates(place: int) -> bool:
         return text[place] in _DECORATION or (place in at and at[place].kind == "symbol")
 
-    for _ in range(100):  # layers of layout, of which real text has a few
+    for _ in range(100):  # Each pass strips a layer of layout, of which real text has a few.
         while decorates(start):
             start += 1
         while decorates(end - 1):
             end -= 1
         if partners.get(start) != end - 1:
             break
-        start, end = start + 1, end - 1
+        start = start + 1
+        end = end - 1
     return start, end
 
 

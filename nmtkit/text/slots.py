@@ -19,23 +19,29 @@ class Slot(NamedTuple):
     """A placeholder in a sentence."""
 
     placeholder: Placeholder
-    position: int  # in the source's ids. A tag has that of the next token.
-    token: int | None  # the id that the model writes for it. A tag has none, as the model is not shown tags.
+    position: int  # It indexes the source's ids. A tag has the position of the next token.
+    token: int | None  # The model writes this id for it. A tag has none, as the model is not shown tags.
 
 
 class SlotEncoder:
     def __init__(self, processor: TextProcessor, numbered: bool) -> None:
         """With `numbered`, each placeholder has a token of its own. Otherwise all are the unknown token."""
-        self._processor, self._numbered = processor, numbered
+        self._processor = processor
+        self._numbered = numbered
         # A model takes the unknown token for a name, so a number that it knows stands in for one that it does not.
-        source, target = processor.source.vocabulary.ids, processor.target.vocabulary.ids
+        source = processor.source.vocabulary.ids
+        target = processor.target.vocabulary.ids
         shared = (token for token in source if token.isdecimal() and token in target)
         self._numerals = [] if numbered else [token for token in shared if 12 < int(token) < 1000][:4]
 
     def source_ids(self, units: Sequence[Unit], first_slot: int = 0) -> tuple[list[int], list[Slot], list[int]]:
-        """The ids, the slots, and the number of each id's unit. Slots are taken in turn, and again if need be."""
-        side, ids, slots, unit_of = self._processor.source, list[int](), list[Slot](), list[int]()
-        numbers, numerals = count(first_slot), (numeral for numeral in self._numerals if numeral not in units)
+        """Give the ids, the slots, and the number of each id's unit. Slots are taken in turn, and again if need be."""
+        side = self._processor.source
+        ids = list[int]()
+        slots = list[Slot]()
+        unit_of = list[int]()
+        numbers = count(first_slot)
+        numerals = (numeral for numeral in self._numerals if numeral not in units)
         for number, unit in enumerate(units):
             if isinstance(unit, str):
                 ids += side.encode_token(unit) if unit else ()
@@ -44,7 +50,7 @@ class SlotEncoder:
             else:
                 if self._numbered:
                     tokens = [SLOTS[next(numbers) % len(SLOTS)], *_hints(unit, side.vocabulary)]
-                else:  # the empty string is the unknown token
+                else:  # The empty string is the unknown token.
                     tokens = [next(numerals, "") if unit.kind == "number" else ""]
                 slots.append(Slot(unit, len(ids), self._processor.target.vocabulary.lookup(tokens)[0]))
                 ids += side.vocabulary.lookup(tokens)
@@ -53,8 +59,9 @@ class SlotEncoder:
 
 
 def target_ids(units: Sequence[Unit], slots: Sequence[Slot], encode: Callable[[str], list[int]]) -> list[int]:
-    """Like placeholders take their slots in turn."""
-    ids, unused = list[int](), list(slots)
+    """Encode a target's units. Equal placeholders take their slots in turn."""
+    ids = list[int]()
+    unused = list(slots)
     for unit in units:
         if isinstance(unit, str):
             ids += encode(unit)
@@ -66,7 +73,7 @@ def target_ids(units: Sequence[Unit], slots: Sequence[Slot], encode: Callable[[s
 
 
 class SlotOrder:
-    """Which slots a translation may write next: each once, and unnumbered fields in their order."""
+    """It tells which slots a translation may write next: each once, and unnumbered fields in their order."""
 
     def __init__(self, slots: Sequence[Slot], backwards: bool = False) -> None:
         """A right-to-left model writes them `backwards`."""
@@ -76,7 +83,7 @@ class SlotOrder:
         self._states = {tuple[int, ...](): self._state(shown[::-1] if backwards else shown)}
 
     def options(self, hypothesis: Sequence[int]) -> dict[int, Slot]:
-        """The tokens that may follow, and the slot that each then stands for."""
+        """Give the tokens that may follow, and the slot that each then stands for."""
         tokens = tuple(filter(self.tokens.__contains__, hypothesis))
         known = len(tokens)
         while tokens[:known] not in self._states:
@@ -95,8 +102,9 @@ class SlotOrder:
 
 
 def _hints(placeholder: Placeholder, vocabulary: Vocabulary) -> list[str]:
-    """What the words around a placeholder must agree with: its kind, a vowel at its start, a term's last letter."""
-    kind, text = placeholder.kind, placeholder.text
+    """Give what the words around a placeholder must agree with: its kind, a vowel at its start, a term's last letter."""
+    kind = placeholder.kind
+    text = placeholder.text
     if kind != "term" and _QUANTITY.match(text):
         return [HINTS["one" if text == "1" else "year" if _YEAR.fullmatch(text) else "number"]]
     if kind not in ("name", "term"):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-Case = Literal["natural", "truecased", "lowercased"]  # truecased text has no capital merely for starting a sentence
+Case = Literal["natural", "truecased", "lowercased"]  # Truecased text has no capital merely for starting a sentence.
 
 SAMPLE_LINES = 2000
 ESCAPES = {
@@ -13,8 +13,10 @@ ESCAPES = {
 }  # fmt: skip
 _UNESCAPES = {escaped: character for character, escaped in ESCAPES.items()}
 _ESCAPED = re.compile("|".join(_UNESCAPES))
-_DETACHED, _ATTACHED = re.compile(r" [.,](?!\S)"), re.compile(r"[^\s.][.,](?!\S)")
-_SUBWORD_MARK, _FACTORED = re.compile(r"(?<=\S)@@(?: |$)"), re.compile(r"([^\s|]+)(?:\|[^\s|]+)+")
+_DETACHED = re.compile(r" [.,](?!\S)")
+_ATTACHED = re.compile(r"[^\s.][.,](?!\S)")
+_SUBWORD_MARK = re.compile(r"(?<=\S)@@(?: |$)")
+_FACTORED = re.compile(r"([^\s|]+)(?:\|[^\s|]+)+")
 _OTHER_SPACE = re.compile(r"[^\S \t\n\r\f\v]")
 FIRST_LETTER = re.compile(rf"^((?:{_ESCAPED.pattern}|\W)*+)([^\W\d_])")
 
@@ -31,7 +33,8 @@ class Style:
         text = "\n".join(lines)
         escapes = _ESCAPED.findall(text)
         # Text with no full stop or comma may still show Moses' hand, by its escapes for quotes.
-        detached, attached = len(_DETACHED.findall(text)), len(_ATTACHED.findall(text))
+        detached = len(_DETACHED.findall(text))
+        attached = len(_ATTACHED.findall(text))
         tokenized = detached >= attached and bool(detached or {"&apos;", "&quot;"} & set(escapes))
         return cls(tokenized, tokenized and bool(escapes), _case(lines))
 
@@ -41,14 +44,14 @@ class Style:
 
 
 def join_subwords(line: str) -> str:
-    """Those of subword-nmt, as in `skate@@ board`, or of SentencePiece, as in `▁skate board`."""
+    """Join the subwords of subword-nmt, as in `skate@@ board`, or of SentencePiece, as in `▁skate board`."""
     if line.startswith("▁"):
         return line.replace(" ", "").replace("▁", " ").strip()
     return _SUBWORD_MARK.sub("", line) if "@@" in line else line
 
 
 def strip_factors(line: str) -> str:
-    """Moses writes them after every word, as in `das|ART`."""
+    """Remove the factors that Moses writes after every word, as in `das|ART`."""
     return _FACTORED.sub(r"\1", line)
 
 
@@ -64,7 +67,7 @@ def has_factors(lines: Sequence[str]) -> bool:
 
 
 def unmarking_steps(lines: Sequence[str]) -> dict[str, Callable[[str], str]]:
-    """What it takes to turn a decoder's input or references back into words."""
+    """Give the steps that turn a decoder's input or references back into words."""
     steps = {"stripped of factors": (has_factors, strip_factors), "joined": (has_subwords, join_subwords)}
     return {name: step for name, (needed, step) in steps.items() if needed(lines)}
 

@@ -15,11 +15,13 @@ from nmtkit.text.words import Unit, marked_tokens
 
 class TargetReader:
     def __init__(self, pipeline: TextPipeline) -> None:
-        self._pipeline, self._processor, self._side = pipeline, pipeline.processor, pipeline.processor.target
+        self._pipeline = pipeline
+        self._processor = pipeline.processor
+        self._side = pipeline.processor.target
         self._tokens = lru_cache(CACHED_WORDS)(lambda word: marked_tokens(word, self._side.tokenizer))
 
     def read_pair(self, source: str, target: str) -> tuple[list[Unit], list[Unit]]:
-        """A training pair. Only what both sides have is a placeholder, so a model never learns to drop one."""
+        """Read a training pair. Only what both sides have is a placeholder, so a model never learns to drop one."""
         units = self._pipeline.read_units(source)
         wanted = [unit for unit in units if not isinstance(unit, str)]
         located = locate(target, wanted) if wanted else Marked(target)
@@ -32,7 +34,7 @@ class TargetReader:
         return units, self._units(located)
 
     def read_prefix(self, text: str, source: Sentence) -> list[Unit]:
-        """Its subwords, with the source's placeholders where it has them. Its tags stay text."""
+        """Give a prefix's subwords, with the source's placeholders where it has them. Its tags stay text."""
         shown = [slot.placeholder for slot in source.slots if slot.token is not None]
         units = self._units(locate(unicodedata.normalize("NFC", text), shown))
         return [each for unit in units for each in (self._side.segment(unit) if isinstance(unit, str) else [unit])]
@@ -41,7 +43,7 @@ class TargetReader:
         return target_ids(subwords, slots, lambda subword: self._side.vocabulary.lookup([subword]))
 
     def as_written(self, text: str, source: Sentence) -> list[int]:
-        """The ids that the model would write for a translation, before its case and ending are restored."""
+        """Give the ids that the model would write for a translation, before its case and ending are restored."""
         if not source.slots and source.case == source.shown_case and source.ending is None:
             return self._side.encode(text)
         marked = locate(unicodedata.normalize("NFC", text), [slot.placeholder for slot in source.slots])
@@ -52,7 +54,8 @@ class TargetReader:
             text = (text[0].upper() if source.shown_case == "capital" else text[0].lower()) + text[1:]
         ending = []
         if source.ending is not None and (body := text.rstrip(FINAL_MARKS + " ")):
-            text, ending = body, [ending_tokens(source.shown_ending, self._processor)[1]]
+            text = body
+            ending = [ending_tokens(source.shown_ending, self._processor)[1]]
         return target_ids([*self._units(marked._replace(text=text)), *ending], source.slots, self._side.encode_token)
 
     def _units(self, marked: Marked) -> list[Unit]:

@@ -13,7 +13,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 JOINER = "￭"
-MAX_TOKEN_CHARACTERS = 100  # BPE takes time quadratic in a token's length
+MAX_TOKEN_CHARACTERS = 100  # BPE takes time quadratic in a token's length.
 
 # Two strings have a meaning of their own: ours, and subword-nmt's end of word. In users' text they are replaced
 # with characters that NFC always rewrites, and which therefore cannot be text themselves.
@@ -21,7 +21,8 @@ _STAND_INS = {JOINER: "\u2329", "</w>": "\u232a"}
 # Indentation, where it is kept, is a word of two more such characters.
 _BLANKS = str.maketrans(" \t", "\u0387\u037e")
 _UNBLANKS = {stand_in: blank for blank, stand_in in _BLANKS.items()}
-_INDENTATION, _KEPT_BLANKS = re.compile(r"^[ \t]+|[ \t]{2,}|\t"), re.compile(" ?([\u0387\u037e][ \u0387\u037e]*)")
+_INDENTATION = re.compile(r"^[ \t]+|[ \t]{2,}|\t")
+_KEPT_BLANKS = re.compile(" ?([\u0387\u037e][ \u0387\u037e]*)")
 _JOINT = re.compile(f" ?{JOINER}+ ?")
 
 # Moses treats these letters alike, but for abbreviations and "1990's". It knows only the straight apostrophe.
@@ -50,13 +51,13 @@ class Tokenizer:
         return line.split()
 
     def tokens(self, word: str) -> list[str]:
-        """The tokens of one word. They do not depend on its neighbours, so each distinct word is cut only once."""
+        """Give the tokens of one word. They do not depend on its neighbours, so each distinct word is cut only once."""
         if word.isascii() and word.isalnum() and len(word) <= MAX_TOKEN_CHARACTERS:
             return [word]
         return with_joiners(self.pieces(word))
 
     def pieces(self, word: str) -> list[str]:
-        """The tokens of one word, without their joiners."""
+        """Give the tokens of one word, without their joiners."""
         return [
             piece[start : start + MAX_TOKEN_CHARACTERS]
             for piece in ([word] if self.tokenized or ord(word[0]) in _UNBLANKS else self._moses_pieces(word))
@@ -65,7 +66,7 @@ class Tokenizer:
 
     def _moses_pieces(self, word: str) -> list[str]:
         """Words of one shape, such as `l'homme,` and `d'abord,`, are cut at the same places."""
-        if len(word) > MAX_TOKEN_CHARACTERS and _DOTS.search(word):  # Moses takes quadratic time over these
+        if len(word) > MAX_TOKEN_CHARACTERS and _DOTS.search(word):  # Moses takes quadratic time over these.
             return [
                 piece
                 for part in _DOTS.split(word)
@@ -80,7 +81,7 @@ class Tokenizer:
     def _moses_cuts(self, word: str) -> list[tuple[int, int]]:
         # Its rules for quotes and commas look at both neighbours, so the word needs some.
         tokens = self._moses.tokenize(f"| {word} |", escape=False)[1:-1]
-        if "".join(tokens) != word:  # it drops control characters and rewrites DOTMULTI
+        if "".join(tokens) != word:  # It drops control characters and rewrites DOTMULTI.
             tokens = [word]
         return list(pairwise(accumulate(map(len, tokens), initial=0)))
 
@@ -90,7 +91,7 @@ class Tokenizer:
 
     @cached_property
     def _moses(self) -> Any:
-        from sacremoses import MosesTokenizer  # slow to import, and tokenised text never needs it
+        from sacremoses import MosesTokenizer  # It is slow to import, and tokenised text never needs it.
 
         class FastMosesTokenizer(MosesTokenizer):  # type: ignore[misc]
             lower_case = frozenset(MosesTokenizer.IsLower)

@@ -9,11 +9,11 @@ from nmtkit.text.tokenizer import JOINER
 PAD, UNK, BOS, EOS = range(4)
 SPECIALS = ("<pad>", "<unk>", "<s>", "</s>")
 
-# Tokens that stand for placeholders, and hints at what one holds. They have spaces, so no text can be taken for one.
+# These tokens stand for placeholders, and hint at what one holds. They have spaces, so no text is taken for one.
 SLOTS = tuple(f"<placeholder {number}>" for number in range(1, 7))
 HINTS = {hint: f"<hint {hint}>" for hint in ("code", "symbol", "name", "term", "vowel", "one", "number", "year")}
 
-MIN_SUBWORD_COUNT = 5  # a rarer subword is learnt badly and slows the output layer, so it is spelt with smaller ones
+MIN_SUBWORD_COUNT = 5  # A rarer subword is learnt badly and slows the output layer, so it is spelt with smaller ones.
 
 
 class Vocabulary:
@@ -33,7 +33,7 @@ class Vocabulary:
         return self.ids.get(token, len(self.tokens))
 
     def usual_spacing(self, mark: str) -> str:
-        """The token for a punctuation mark after a word: French has a space before `?`, and English has none."""
+        """Give the token for a punctuation mark after a word: French has a space before `?`, and English has none."""
         return min(JOINER + mark, mark, key=self.rank)
 
     def lookup(self, tokens: Iterable[str]) -> list[int]:
@@ -41,12 +41,12 @@ class Vocabulary:
 
     @classmethod
     def of_words(cls, counts: Mapping[str, int], size: int) -> "Vocabulary":
-        """The most frequent words; `size` includes the specials."""
+        """Keep the most frequent words. `size` includes the special tokens."""
         return cls(_by_frequency(counts)[: size - len(SPECIALS)])
 
     @classmethod
     def of_subwords(cls, counts: Mapping[str, int]) -> "Vocabulary":
-        """The frequent subwords, and the means to spell any other word of the same characters."""
+        """Keep the frequent subwords, and the means to spell any other word of the same characters."""
         letters = {character + end: 0 for character in set("".join(counts)) | {JOINER} for end in ("", JOINER)}
         frequent = {subword: count for subword, count in counts.items() if count >= MIN_SUBWORD_COUNT}
         return cls(_by_frequency(letters | frequent))

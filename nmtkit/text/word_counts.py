@@ -22,13 +22,13 @@ _COUNTED = re.compile(rf"[{CASED}]+|\d+|[^\w\s{JOINER}]|_")
 
 
 def in_mixed_case(word: str) -> str:
-    """The key under which forms such as `iPhone` and `PowerPC` are counted again, to be found from any case."""
+    """Give the key under which forms such as `iPhone` and `PowerPC` are counted again, to be found from any case."""
     return f"{word.lower()} "
 
 
 class Count(NamedTuple):
     inner: int = 0
-    initial: int = 0  # as the first word of a line
+    initial: int = 0  # This counts it as the first word of a line.
     in_target: int = 0
 
     @property
@@ -38,7 +38,7 @@ class Count(NamedTuple):
 
 class Counts(Protocol):
     lines: int
-    complete: bool  # whether a word with no count was really never seen
+    complete: bool  # It says whether a word with no count was really never seen.
 
     def __getitem__(self, word: str) -> Count: ...
 
@@ -47,13 +47,16 @@ class WordCounts:
     """Words are kept as sorted checksums, so that millions of them open at once."""
 
     def __init__(self, table: NDArray[np.uint32]) -> None:
-        self.table = table  # [4, words]: the checksums, then the fields of `Count`
-        self.lines, self.complete = int(table[2].sum()), True
+        self.table = table  # [4, words]. It holds the checksums, then the fields of `Count`.
+        self.lines = int(table[2].sum())
+        self.complete = True
 
     @classmethod
     def of(cls, source: Mapping[str, int], initial: Mapping[str, int], target: Mapping[str, int]) -> "WordCounts":
-        """From the counts of the source's tokens, of those that begin a line, and of the target's."""
-        totals, firsts, in_target = _by_word(source), _by_word(initial, limit=1), _by_word(target)
+        """Build it from the counts of the source's tokens, of those that begin a line, and of the target's."""
+        totals = _by_word(source)
+        firsts = _by_word(initial, limit=1)
+        in_target = _by_word(target)
         for counts in totals, firsts, in_target:
             for word in [word for word in counts if word[1:] != word[1:].lower() and not word.isupper()]:
                 counts[in_mixed_case(word)] += counts[word]
@@ -108,15 +111,20 @@ class SeenTokens(NamedTuple):
 
 
 class EstimatedCounts:
-    """For a model that has no counts. By Zipf's law, they follow from the order of its vocabulary."""
+    """It serves a model that has no counts. By Zipf's law, they follow from the order of its vocabulary."""
 
     def __init__(self, source: Vocabulary, target: Vocabulary, seen: SeenTokens | None, capitalised: bool) -> None:
         """`capitalised` says that sentences begin with a capital."""
-        self._source, self._target, self._seen, self._capitalised = source, target, seen, capitalised
-        self.lines, self.complete = 3 * len(source), seen is not None
+        self._source = source
+        self._target = target
+        self._seen = seen
+        self._capitalised = capitalised
+        self.lines = 3 * len(source)
+        self.complete = seen is not None
 
     def __getitem__(self, word: str) -> Count:
-        total, in_target = _by_rank(self._source, word), _by_rank(self._target, word) * (len(word) > 1)
+        total = _by_rank(self._source, word)
+        in_target = _by_rank(self._target, word) * (len(word) > 1)
         if not total:
             return Count(int(self._seen is not None and _find(self._seen.checksums.data, word) is not None))
         if word.istitle() and _by_rank(self._source, word.lower()):

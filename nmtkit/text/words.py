@@ -15,40 +15,45 @@ from nmtkit.text.sentences import is_title, lacks_vowels
 from nmtkit.text.tokenizer import JOINER, Tokenizer, detokenize, with_joiners
 from nmtkit.text.vocabulary import UNK
 
-Unit = str | Placeholder  # a token before BPE, or a placeholder
+Unit = str | Placeholder  # A unit is a token before BPE, or a placeholder.
 
-LEARNT_SYMBOL = 200  # occurrences, from which a model is trusted not to drop one
+LEARNT_SYMBOL = 200  # A model is trusted not to drop a symbol after this many occurrences.
 
 # A shouted word is shown in its usual case between these two, and what they enclose in the output gets capitals.
 SHOUT_OPEN, SHOUT_CLOSE = Placeholder("open", "", ""), Placeholder("close", "", "")
 
-# For a model that saw only the plain forms. Soft hyphens and zero-width spaces show nothing.
+# This serves a model that saw only the plain forms. Soft hyphens and zero-width spaces show nothing.
 _PLAINER = str.maketrans("‘’‚´“”„«»‐‑–−", '\'\'\'\'"""""----', "\u00ad\u200b\u200e\u200f\u2060\ufeff")
 _COMPOUND = re.compile(rf"[{CASED}]+(?:[-'’][{CASED}]+)*")
 _INITIALS = re.compile(rf"(?<![{CASED}])(?:[A-Z]\.)+(?![{CASED}])")
 _AT_MARKERS = re.compile(f"({MARKER.pattern}|(?<={MARKER.pattern})-|-(?={MARKER.pattern}))")
 _UNIT = re.compile(f"{JOINER}[{CASED}]{{1,3}}|[{CASED}]{{1,2}}|[b-df-hj-np-tv-xz]{{3}}")
-_SYMBOLS, _BRACKETS = "#*&@/\\_%§", "[]{}"
+_SYMBOLS = "#*&@/\\_%§"
+_BRACKETS = "[]{}"
 _MARKERS = frozenset(MARKERS)
 
 
 class WordReader:
     def __init__(self, processor: TextProcessor, recaser: Recaser, copy_names: bool) -> None:
-        self._processor, self._side, self._recaser = processor, processor.source, recaser
+        self._processor = processor
+        self._side = processor.source
+        self._recaser = recaser
         self._names = (
             NameFinder(recaser, processor.source.vocabulary, processor.target.vocabulary) if copy_names else None
         )
         self._read_word = lru_cache(CACHED_WORDS)(self._word_units)
 
     def read(self, marked: Marked, recase: bool, capitals: bool = False) -> tuple[list[Unit], list[int]]:
-        """The units, and the number of each one's word, as spaces separate the words of the unmarked text."""
-        words, remaining = self._side.tokenizer.words(marked.text), iter(marked.placeholders)
+        """Give the units, and the number of each one's word, as spaces separate the words of the unmarked text."""
+        words = self._side.tokenizer.words(marked.text)
+        remaining = iter(marked.placeholders)
         title = recase and not capitals and self._recaser.in_title_case(words)
         units: list[Unit] = []
         word_of: list[int] = []
-        extra = 0  # the spaces inside placeholders so far
+        extra = 0  # It counts the spaces inside placeholders so far.
         for number, word in enumerate(words):
-            position, first = Position.INNER, 0
+            position = Position.INNER
+            first = 0
             if not number or not word.islower():
                 uncased = capitals or (title and not in_capitals(word))
                 position = Position.UNCASED if uncased else self._position(words, number)
@@ -69,7 +74,8 @@ class WordReader:
         return units, word_of
 
     def _position(self, words: Sequence[str], number: int) -> Position:
-        word, before = words[number], words[number - 1] if number else "."
+        word = words[number]
+        before = words[number - 1] if number else "."
         if before[-1] == "." and is_title(before, self._side.tokenizer):
             return Position.AFTER_TITLE
         if before.rstrip(f"\"'’”»){CLOSE}")[-1:] not in ".!?:…«" and word[0] not in "\"'‘“„«":
@@ -93,13 +99,18 @@ class WordReader:
         measures = last.kind == unit.kind == "number" and unit.text.isalpha()
         if not (same_word or measures or last.kind == unit.kind == "name"):
             return False
-        space, kind = " " * (not same_word), last.kind if last.kind == unit.kind != "number" else "code"
-        original, text = last.original + space + unit.original, last.text + space + unit.text
+        space = " " * (not same_word)
+        kind = last.kind if last.kind == unit.kind != "number" else "code"
+        original = last.original + space + unit.original
+        text = last.text + space + unit.text
         units[-1] = Placeholder(kind, original, text, last.ordered or unit.ordered, (last.glued[0], unit.glued[1]))
         return True
 
     def _word_units(self, word: str, position: Position, first: int, recase: bool) -> tuple[Sequence[Unit], bool]:
-        """Also whether they are all plain tokens. `first` is 1 for a first word, and 2 if a whole sentence follows."""
+        """Give a word's units, and whether all are plain tokens.
+
+        `first` is 1 for a first word, or 2 if a sentence follows.
+        """
         if UNK in self._side.encode_word(word):
             plainer = unicodedata.normalize("NFKC", word.translate(_PLAINER))
             if plainer.split() == [plainer] and UNK not in self._side.encode_word(MARKER.sub("", plainer) or word):
@@ -126,7 +137,7 @@ class WordReader:
         return bool(_UNIT.fullmatch(token)) and self._recaser.counts[token.strip(JOINER)].total < FAMILIAR
 
     def _with_names(self, word: str, position: Position) -> tuple[str, list[str]]:
-        """The word with a marker for each name in it, and those names."""
+        """Give the word with a marker for each name in it, and those names."""
         if not (finder := self._names):
             return word, []
         initials = _INITIALS.search(word)
@@ -140,9 +151,9 @@ class WordReader:
             later = position if position == Position.UNCASED else Position.INNER
             found = [part.span() for n, part in enumerate(parts) if finder.is_name(part[0], later if n else position)]
             whole = found and position != Position.UNCASED and all(part[0][0].isupper() for part in parts)
-            spans += [compound.span()] if whole else found  # such as "Jean-Pierre" and "O'Brien"
+            spans += [compound.span()] if whole else found  # Examples are "Jean-Pierre" and "O'Brien".
             position = later
-        if spans and word[spans[-1][1] :].startswith("."):  # the stop of "Jr." would be taken for the sentence's
+        if spans and word[spans[-1][1] :].startswith("."):  # The stop of "Jr." would be taken for the sentence's.
             start, end = spans[-1]
             if word[start:end].istitle() and (
                 lacks_vowels(word[start:end]) or is_title(word[start : end + 1], self._side.tokenizer)
@@ -152,7 +163,8 @@ class WordReader:
         return NAME.join(word[start:end] for start, end in between), [word[start:end] for start, end in spans]
 
     def _recased(self, word: str, position: Position, first: int) -> str:
-        uncased, opening = position == Position.UNCASED, LETTERS.search(word) if first else None
+        uncased = position == Position.UNCASED
+        opening = LETTERS.search(word) if first else None
 
         def recase(letters: re.Match[str]) -> str:
             if (
@@ -162,7 +174,7 @@ class WordReader:
             ):
                 return self._recaser.initial(letters[0], trusted=not uncased, capitalise=first == 2)
             if len(letters[0]) == 1 and word[letters.end() :].startswith(".") and word.count(".") > 1:
-                forms = word, word.lower(), word.upper()  # as in "U.S." and "p.m."
+                forms = word, word.lower(), word.upper()  # Examples are "U.S." and "p.m.".
                 return letters[0].lower() if min(forms, key=self._side.vocabulary.rank).islower() else letters[0]
             return self._recaser.usual(letters[0]) if uncased else self._recaser.inner(letters[0])
 
@@ -170,8 +182,10 @@ class WordReader:
 
     def _token_units(self, token: str) -> Iterable[Unit]:
         """A token that the model cannot read, or a symbol that it has hardly seen, becomes a placeholder."""
-        side, bare = self._side, detokenize([token])
-        ids, glued = side.encode_token(token), (token[0] == JOINER, token[-1] == JOINER)
+        side = self._side
+        bare = detokenize([token])
+        ids = side.encode_token(token)
+        glued = (token[0] == JOINER, token[-1] == JOINER)
         symbol = len(bare) == 1 and (bare in _SYMBOLS + _BRACKETS or unicodedata.category(bare)[0] == "S")
         if symbol and self._processor.translates_words and self._recaser.counts[bare].total < LEARNT_SYMBOL:
             yield Placeholder("symbol", bare, bare, bare in _BRACKETS, glued)
@@ -179,7 +193,7 @@ class WordReader:
             yield token
         elif not side.bpe or not any(letter in side.vocabulary.ids for letter in UNSPACED.findall(token)):
             yield Placeholder("name" if any(map(str.isalnum, bare)) else "symbol", bare, bare, glued=glued)
-        else:  # the token may be a whole clause, of which only the new characters are copied
+        else:  # The token may be a whole clause, of which only the new characters are copied.
             subwords = zip(side.segment(token), ids, strict=True)
             for unknown, run in groupby(subwords, lambda pair: pair[1] == UNK):
                 pieces = [piece for piece, _ in run]
@@ -188,14 +202,18 @@ class WordReader:
 
 
 def marked_tokens(word: str, tokenizer: Tokenizer) -> list[str]:
-    """A word's tokens, with each marker as one. Punctuation beside a marker is cut as it would be beside a word."""
+    """Give a word's tokens, with each marker as one.
+
+    Punctuation beside a marker is cut as it would be beside a word.
+    """
     if not MARKER.search(word):
         return tokenizer.tokens(word)
     bounds = accumulate(map(len, tokenizer.pieces(MARKER.sub("x", word))), initial=0)
     pieces = [piece for start, end in pairwise(bounds) for piece in _AT_MARKERS.split(word[start:end]) if piece]
     tokens = list(_joined_between_markers(pieces))
     for left, right in pairwise(range(len(tokens))):
-        a, b = pieces[left], pieces[right]
+        a = pieces[left]
+        b = pieces[right]
         # A tag touches what it encloses, and a placeholder knows whether it touches a letter.
         if a == OPEN or b == CLOSE or (a in _MARKERS) == (b in _MARKERS):
             continue
