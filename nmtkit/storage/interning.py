@@ -19,7 +19,7 @@ class InternedText:
     lines: Sequences
 
     def save(self, stem: Path) -> None:
-        """The strings hold no line feed."""
+        """Save it. The strings must hold no line feed."""
         self.lines.save(stem)
         Path(f"{stem}.strings").write_bytes(as_bytes(self.strings))
 
@@ -34,7 +34,7 @@ class InternedText:
         return InternedText(self.strings, self.lines.take(rows))
 
     def first_tokens(self) -> "InternedText":
-        """As a single line."""
+        """Give each line's first token, all as a single line."""
         firsts = self.lines.ids[self.lines.offsets[:-1][self.lines.lengths > 0]]
         return InternedText(self.strings, Sequences(firsts, np.array([0, len(firsts)])))
 

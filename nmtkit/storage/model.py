@@ -17,7 +17,8 @@ from nmtkit.text.processor import PROCESSOR_FILES, TextProcessor
 CONFIG = "config.yaml"
 DATA_FINGERPRINT = "data.sha256"
 STATE = "state"
-PARENT = f"{STATE}/parent"  # while a fine-tuning run is unfinished, a copy of the model that it starts from
+# While a fine-tuning run is unfinished, it holds a copy of the model that the run starts from.
+PARENT = f"{STATE}/parent"
 _FILES = (
     *map(re.escape, (*PROCESSOR_FILES, CONFIG, DATA_FINGERPRINT, MANIFEST)),
     r"member-\d+\.(safetensors|json)(\.part)?",
@@ -29,15 +30,16 @@ class Validation(BaseModel):
     step: int
     epoch: float
     seconds: float
-    loss: float  # for each target token, with no label smoothing
+    loss: float  # It is per target token, with no label smoothing.
     bleu: float
     lines: int
-    total_lines: int | None = None  # of the validation set: more than `lines` if time ran out. Unknown before format 3.
+    # It is the validation set's size, which exceeds `lines` if time ran out. It is unknown before format 3.
+    total_lines: int | None = None
     seconds_taken: float
 
     @property
     def coverage(self) -> str:
-        """What must be said after a score that is of only some lines."""
+        """The words to add after a score that covers only some of the lines."""
         partial = self.lines < (self.total_lines or 0)
         return f" (on the {self.lines} of {self.total_lines} lines that there was time for)" if partial else ""
 
@@ -45,11 +47,11 @@ class Validation(BaseModel):
 class TrainingRecord(BaseModel):
     steps: int = 0
     target_tokens: int = 0
-    seconds: float = 0  # of wall clock, over every run that worked on the member
-    step_seconds: float = 0  # the part of them spent on training steps
-    progress: float = 0  # the share of the budget spent
-    validation_due: bool = False  # before the next step
-    losses: list[tuple[int, float]] = []  # a step, and the training loss for each token about then
+    seconds: float = 0  # This is wall-clock time, over every run that worked on the member.
+    step_seconds: float = 0  # This is the part of it spent on training steps.
+    progress: float = 0  # This is the fraction of the budget that is spent.
+    validation_due: bool = False  # If set, a validation comes before the next step.
+    losses: list[tuple[int, float]] = []  # Each is a step, and the training loss per token about then.
     validations: list[Validation] = []
 
     @property
@@ -80,7 +82,7 @@ class ModelFolder:
         return self.path / f"member-{member}.safetensors"
 
     def record_path(self, member: int) -> Path:
-        """Written when the member's training has finished."""
+        """Give the path of the file that is written when a member's training has finished."""
         return self.path / f"member-{member}.json"
 
     def state_path(self, member: int) -> Path:
@@ -93,14 +95,14 @@ class ModelFolder:
             return TrainingRecord.model_validate_json(path.read_bytes())
 
     def record(self, member: int) -> TrainingRecord | None:
-        """Of a member that has finished, or has saved its state."""
+        """Give the record of a member that has finished or has saved its state."""
         if not self.state_path(member).exists():
             return self.finished_record(member)
         with reading(self.state_path(member), SafetensorError) as path, safe_open(path, "np") as file:
             return TrainingRecord.model_validate_json(file.metadata()["record"])
 
     def reached_members(self) -> list[int]:
-        """Every member, or, while training is unfinished, those that it has reached."""
+        """Give every member, or, while training is unfinished, those that it has reached."""
         reached = [m for m in self.members if self.weights_path(m).exists() or self.record_path(m).exists()]
         if not reached:
             raise NmtkitError(f"{self.path} has no weights yet. Let `nmtkit train` go on, or run it again to resume.")

@@ -30,11 +30,11 @@ PREPARED = FolderKind(
 @dataclass(frozen=True)
 class PreparedData:
     processor: TextProcessor
-    source: Sequences  # in the order that the encoder reads it
-    target: Sequences  # in the order that the decoder writes it
-    validation: list[tuple[Any, str]]  # as they were given: raw text, or arrays for sources
-    fingerprint: str  # of all the above, so that a run is never resumed on other data
-    warnings: list[str]  # about its text
+    source: Sequences  # It is in the order that the encoder reads.
+    target: Sequences  # It is in the order that the decoder writes.
+    validation: list[tuple[Any, str]]  # The pairs are as they were given: raw text, or arrays for sources.
+    fingerprint: str  # It hashes all the above, so that a run is never resumed on other data.
+    warnings: list[str]  # These are about the text.
 
     @cached_property
     def target_counts(self) -> Integers:
@@ -45,8 +45,10 @@ class PreparedData:
         PREPARED.check(folder)
         with reading(folder / SUMMARY) as path:
             summary = json.loads(path.read_bytes())
-            fingerprint, warnings = summary["fingerprint"], summary.get("warnings", [])
-        processor, (source_path, target_path) = TextProcessor.load(folder), (folder / name for name in VALIDATION_FILES)
+            fingerprint = summary["fingerprint"]
+            warnings = summary.get("warnings", [])
+        processor = TextProcessor.load(folder)
+        (source_path, target_path) = (folder / name for name in VALIDATION_FILES)
         if processor.settings.source_features:
             frames = Sequences.load(folder / "valid.source")
             sources: list[Any] = [frames[row] for row in range(len(frames))]
@@ -72,7 +74,7 @@ def save_training(folder: Path, blocks: Iterable[Sequence[Sequences]]) -> None:
 
 
 def replace_sources(folder: Path, training: Iterable[Sequences], validation: Iterable[Sequences]) -> None:
-    """With frames."""
+    """Write frames in the place of the source ids."""
     for split, chunks in ("train", training), ("valid", validation):
         with writing_sequences(folder / f"{split}.source", np.float32) as append:
             for chunk in chunks:

@@ -15,14 +15,14 @@ from nmtkit.formats.folders import reading
 
 Integers = NDArray[np.integer]
 
-_BLOCK = 1 << 22  # `bincount` copies what it is given
+_BLOCK = 1 << 22  # `bincount` copies what it is given.
 _MAX_COUNTED = 100_000_000
 
 
 @dataclass(frozen=True)
 class Sequences:
-    ids: NDArray[Any]  # [total], or frames [total, F] in the place of ids
-    offsets: Integers  # sequence i is ids[offsets[i] : offsets[i + 1]]
+    ids: NDArray[Any]  # These are ids [total], or frames [total, F].
+    offsets: Integers  # Sequence i is ids[offsets[i] : offsets[i + 1]].
 
     @classmethod
     def of(cls, sequences: Iterable[Sequence[int]]) -> "Sequences":
@@ -39,7 +39,7 @@ class Sequences:
         return len(self.offsets) - 1
 
     def __getitem__(self, row: int) -> Any:
-        """A list of ids, or an array of frames."""
+        """Give a list of ids, or an array of frames."""
         sequence = self.ids[self.offsets[row] : self.offsets[row + 1]]
         return sequence.tolist() if sequence.ndim == 1 else sequence
 
@@ -48,7 +48,7 @@ class Sequences:
         return np.diff(self.offsets)
 
     def counts(self, size: int) -> Integers:
-        """[size]: how often each id occurs. Of a very large corpus, only blocks from all over it are counted."""
+        """Give [size]: how often each id occurs. Of a very large corpus, only blocks from all over it are counted."""
         stride = _BLOCK * (1 + len(self.ids) // _MAX_COUNTED)
         blocks = (self.ids[start : start + _BLOCK] for start in range(0, len(self.ids), stride))
         return sum((np.bincount(block, minlength=size) for block in blocks), np.zeros(size, np.int64))
@@ -107,7 +107,8 @@ def _offsets(lengths: Integers) -> Integers:
 def batch_by_size(order: Integers, costs: Integers, limit: int) -> list[Integers]:
     """Cut rows in order of rising cost into batches, each of which fits `limit` when padded to its costliest row."""
     sorted_costs = costs[order]
-    batches, start = [], 0
+    batches = []
+    start = 0
     while start < len(order):
         candidates = sorted_costs[start : start + max(1, limit // sorted_costs[start])]
         size = max(1, int((candidates * np.arange(1, len(candidates) + 1) <= limit).sum()))
