@@ -17,18 +17,23 @@ BleuCounts = NDArray[np.float64]
 
 
 def bleu(counts: BleuCounts, smoothing: float = 0) -> NDArray[np.float64]:
-    """From 0 to 100, for each row of `counts` [..., WIDTH]. With no smoothing, it is that of multi-bleu.perl."""
-    matches, grams, reference_length = counts[..., :ORDER], counts[..., ORDER:-1], counts[..., -1]
+    """Give BLEU from 0 to 100 for each row of `counts` [..., WIDTH].
+
+    With no smoothing, it is that of multi-bleu.perl.
+    """
+    matches = counts[..., :ORDER]
+    grams = counts[..., ORDER:-1]
+    reference_length = counts[..., -1]
     precision = ((matches + smoothing) / np.maximum(grams + smoothing, 1e-9)).prod(axis=-1) ** (1 / ORDER)
     return 100 * precision * np.exp(np.minimum(0, 1 - reference_length / np.maximum(grams[..., 0], 1e-9)))
 
 
 def bleu_counts(hypotheses: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> BleuCounts:
-    """[hypotheses, WIDTH], for the tokens of one sentence's hypotheses and references."""
+    """Give [hypotheses, WIDTH] from the tokens of one sentence's hypotheses and references."""
     lengths = np.array([len(hypothesis) for hypothesis in hypotheses])
     counts = np.zeros((len(hypotheses), WIDTH))
     counts[:, ORDER:-1] = np.maximum(0, lengths[:, None] - np.arange(ORDER))
-    choices = np.sort([len(reference) for reference in references])  # the shorter wins a tie
+    choices = np.sort([len(reference) for reference in references])  # The shorter wins a tie.
     counts[:, -1] = choices[np.abs(lengths[:, None] - choices).argmin(axis=1)]
 
     # Words and n-grams are numbered from 1, with 0 for any that the references lack, and for a hypothesis' end.
@@ -36,19 +41,20 @@ def bleu_counts(hypotheses: Sequence[Sequence[str]], references: Sequence[Sequen
     ended = chain.from_iterable((*hypothesis, "") for hypothesis in hypotheses)
     words = np.fromiter(chain(map(numbers.get, ended, repeat(0)), [0] * ORDER), np.int64)
     hypothesis_index = np.repeat(np.arange(len(hypotheses)), lengths + 1)
-    starts: NDArray[np.int64] = np.arange(len(hypothesis_index))  # of the matches so far
+    starts: NDArray[np.int64] = np.arange(len(hypothesis_index))  # The matches so far start at these positions.
     grams = np.zeros_like(starts)
     known: dict[tuple[str, ...], int] = {(): 0}
     for order in range(ORDER):
         allowed: Counter[tuple[str, ...]] = Counter()
         for reference in references:
             allowed |= Counter(zip(*(reference[shift:] for shift in range(order + 1)), strict=False))
-        following = np.zeros((len(known) + 1, len(numbers) + 1), np.int64)  # an n-gram and a word give the next
+        following = np.zeros((len(known) + 1, len(numbers) + 1), np.int64)  # An n-gram and a word give the next.
         for number, gram in enumerate(allowed, 1):
             following[known[gram[:-1]], numbers[gram[-1]]] = number
         known = {gram: number for number, gram in enumerate(allowed, 1)}
         grams = following[grams, words[starts + order]]
-        starts, grams = starts[grams > 0], grams[grams > 0]
+        starts = starts[grams > 0]
+        grams = grams[grams > 0]
         found = np.bincount(hypothesis_index[starts] * len(known) + grams - 1, minlength=len(hypotheses) * len(known))
         counts[:, order] = np.minimum(found.reshape(len(hypotheses), -1), list(allowed.values())).sum(axis=1)
     return counts

@@ -20,8 +20,8 @@ from nmtkit.text.vocabulary import UNK
 
 log = logging.getLogger(__name__)
 
-MAX_UNCOVERED_FRACTION, MAX_UNCOVERED_LINES = 0.1, 2  # a decoder may give up on a few sentences, the last ones too
-MIN_SENTENCES, MAX_SENTENCES = 10, 500  # that a statistic is taken from
+MAX_UNCOVERED_FRACTION, MAX_UNCOVERED_LINES = 0.1, 2  # A decoder may give up on a few sentences, the last ones too.
+MIN_SENTENCES, MAX_SENTENCES = 10, 500  # A statistic is taken from between this many sentences.
 MIN_WORDS = 10
 OVERRIDE = "If all is as it should be, add --no-checks."
 
@@ -37,7 +37,7 @@ def check_id(row: Row, nbest: TextFile, file: object, lines: int) -> None:
 
 
 def check_coverage(covered: int, nbest: TextFile, file: object, lines: Sequence[str]) -> None:
-    """`covered` is the list's greatest id plus one."""
+    """Refuse a list that stops far short of the file. `covered` is the list's greatest id plus one."""
     uncovered = sum(bool(line.strip()) for line in lines[covered:])
     fact = f"{file}, line {covered + 1}: {nbest} has no rows for this line or the rest of the {len(lines)}."
     if uncovered > max(MAX_UNCOVERED_LINES, MAX_UNCOVERED_FRACTION * len(lines)):
@@ -47,7 +47,7 @@ def check_coverage(covered: int, nbest: TextFile, file: object, lines: Sequence[
 
 
 def checked_groups(nbest: TextFile, checks: bool) -> Iterator[list[Row]]:
-    """As `read_groups`. An id may come again, if its rows translate the same sentence."""
+    """Read as `read_groups` does. An id may come again only if its rows translate the same sentence."""
     firsts: dict[int, str] = {}
     again: dict[int, Row] = {}
     for rows in read_groups(nbest):
@@ -58,7 +58,8 @@ def checked_groups(nbest: TextFile, checks: bool) -> Iterator[list[Row]]:
             again.setdefault(row.sentence, row)
         yield rows
     if checks and again:
-        earlier, later = [firsts[sentence] for sentence in again], [row.hypothesis for row in again.values()]
+        earlier = [firsts[sentence] for sentence in again]
+        later = [row.hypothesis for row in again.values()]
         if _unrelated(later, earlier, least_shared=0.2):
             row = next(iter(again.values()))
             raise NmtkitError(
@@ -68,7 +69,7 @@ def checked_groups(nbest: TextFile, checks: bool) -> Iterator[list[Row]]:
 
 
 def check_reference(hypotheses: Mapping[int, str], nbest: TextFile, file: object, lines: Sequence[str]) -> None:
-    """`hypotheses` has one for each id."""
+    """Refuse a reference that is unrelated to the list. `hypotheses` has one for each id."""
     ids = sorted(hypotheses)[:: 1 + len(hypotheses) // MAX_SENTENCES]
     if _unrelated([hypotheses[each] for each in ids], [lines[each] for each in ids]):
         raise NmtkitError(
@@ -84,13 +85,14 @@ def check_source(
     lines: Sequence[str],
     score: Callable[[Sequence[str], Sequence[str]], list[float]],
 ) -> None:
-    """The lengths must be unrelated, which needs no model, and the model must not prefer the given sources either."""
+    """Refuse a source if its lengths are unrelated to the hypotheses' and the model does not prefer it either."""
     best = [
         row
         for row in {row.sentence: row for row in reversed(rows)}.values()
         if row.hypothesis and lines[row.sentence].strip()
     ][-100:]
-    sources, hypotheses = [lines[row.sentence] for row in best], [row.hypothesis for row in best]
+    sources = [lines[row.sentence] for row in best]
+    hypotheses = [row.hypothesis for row in best]
     # A search that found nothing likely has written noise, whatever its source was.
     searched = [sum(row.features.get(SEARCH_FEATURE, [0])) / (len(row.hypothesis.split()) + 1) for row in best]
     if len(best) < 2 * MIN_SENTENCES or not _are_varied(hypotheses) or np.median(searched) < -2.5:
@@ -122,14 +124,14 @@ def check_direction(lines: Sequence[str], processor: TextProcessor, swap: bool) 
 
 
 def _cost(lines: Sequence[str], side: LanguageProcessor) -> int:
-    """In tokens. An unknown word counts as the several subwords that it would be."""
+    """Count the tokens of some lines. An unknown word counts as the several subwords that it would be."""
     return sum(3 if index == UNK else 1 for line in lines for index in side.encode(line))
 
 
 def _unrelated(hypotheses: Sequence[str], partners: Sequence[str], least_shared: float = 0) -> bool:
     """Whether hypotheses share no more words with their own partners than with the neighbouring ones.
 
-    Too few to tell that are unrelated if they share no more than `least_shared` of their words.
+    A few hypotheses count as unrelated if they share no more than `least_shared` of their words.
     """
     ours, theirs = (
         [Counter(_WORD.findall(unescape(text).lower())) for text in side] for side in (hypotheses, partners)

@@ -21,7 +21,7 @@ Vector = NDArray[np.float64]
 
 class Candidates(NamedTuple):
     columns: NDArray[np.intp]  # [F]: which features vary among its rows. Sparse ones make this differ by sentence.
-    values: NDArray[np.float32]  # [rows, F], less those of its first row
+    values: NDArray[np.float32]  # [rows, F]. The first row's values are subtracted from all.
     counts: NDArray[np.float32]  # [rows, bleu.WIDTH]
 
     def scores(self, weights: Vector) -> Vector:
@@ -29,7 +29,7 @@ class Candidates(NamedTuple):
 
 
 def chosen_counts(sentences: Iterable[Candidates], weights: Vector) -> BleuCounts:
-    """The summed counts of the rows that the weights choose."""
+    """Give the summed counts of the rows that the weights choose."""
     return np.array([each.counts[each.scores(weights).argmax()] for each in sentences], np.float64).sum(axis=0)
 
 
@@ -38,9 +38,9 @@ class FeatureTable:
     """Features are scaled to vary alike within a sentence, so that one step size suits them all."""
 
     sentences: list[Candidates]
-    layout: dict[str, range]  # each feature's columns
+    layout: dict[str, range]  # It gives each feature's columns.
     scales: Vector
-    skipped: BleuCounts  # of the sentences that have no rows
+    skipped: BleuCounts  # These count the sentences that have no rows.
 
     @classmethod
     def read(cls, nbest: TextFile, references: References) -> "FeatureTable":
@@ -62,11 +62,11 @@ class FeatureTable:
         return cls(sentences, layout, scales, skipped)
 
     def only(self, name: str) -> Vector:
-        """The weights that rank by one feature alone."""
+        """Give the weights that rank by one feature alone."""
         return (np.arange(len(self.scales)) == self.layout[name][0]).astype(np.float64)
 
     def named(self, weights: Vector) -> Features:
-        """For the features as the list has them, and with an L1 norm of 1, as Moses' tuners leave them."""
+        """Give the weights by name, for unscaled features and with an L1 norm of 1, as Moses' tuners leave them."""
         unscaled = weights / self.scales
         unscaled /= np.abs(unscaled).sum()
         names = sorted(self.layout, key=lambda name: name in (TOTAL, LENGTH))
@@ -80,9 +80,9 @@ def _width(layout: dict[str, range]) -> int:
 def _table(
     rows: Sequence[Row], hypotheses: Sequence[str], layout: dict[str, range], nbest: TextFile
 ) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
-    """The columns that some row has, and the rows' values in them. New features are added to `layout`."""
+    """Give the columns that some row has, and the rows' values in them. New features are added to `layout`."""
     features = list(map(all_features, rows, hypotheses))
-    forms = [(*each, *map(len, each.values())) for each in features]  # mostly one for all the rows
+    forms = [(*each, *map(len, each.values())) for each in features]  # All the rows usually have the same form.
     places: dict[tuple[object, ...], list[int]] = {}
     for row, each, form in zip(rows, features, forms, strict=True):
         if form not in places:

@@ -14,9 +14,9 @@ from nmtkit.text.style import has_factors, join_subwords, strip_factors
 
 SEPARATOR = "|||"
 NEURAL_PREFIX = "NMT"
-NEURAL = re.compile(rf"{NEURAL_PREFIX}\d*")  # the names of the features that `rescore` adds
+NEURAL = re.compile(rf"{NEURAL_PREFIX}\d*")  # It matches the names of the features that `rescore` adds.
 SEARCH_FEATURE = "LogProb0"
-UNLABELLED = "Unlabelled"  # the feature made of any numbers that come before the first label
+UNLABELLED = "Unlabelled"  # Any numbers that come before the first label form this feature.
 MAX_MISSING_SENTENCES = 1_000_000
 SAMPLE_ROWS = 200
 
@@ -24,31 +24,32 @@ Features = dict[str, list[float]]
 
 # Bars mean something in a separator and in a phrase mark. In text that looks like either, they get Moses' escape.
 _BAR = "&#124;"
-_SPAN = r"\d+-\d+(?:,wa=[^|]*?)?"  # Moses' -tt adds the phrase's alignment and scores
+_SPAN = r"\d+-\d+(?:,wa=[^|]*?)?"  # Moses' -tt adds the phrase's alignment and scores.
 _MARKUP = re.compile(rf"\|{{3,}}|\|{_SPAN}\|")
 _ESCAPED_MARKUP = re.compile(rf"(?:{_BAR}){{3,}}|{_BAR}{_SPAN}{_BAR}")
 _PHRASE_MARK = re.compile(rf"(?:\s|^)\|{_SPAN}\|(?!\S)")
-_ALIGNMENT = re.compile(r"\s*\d+-\d[\d\s-]*|\s*[\d.e-]+,[\d\s.,e-]*")  # 0-0 1-2, or Marian's soft 0.9,0.1 0.2,0.8
+# It matches `0-0 1-2`, or Marian's soft `0.9,0.1 0.2,0.8`.
+_ALIGNMENT = re.compile(r"\s*\d+-\d[\d\s-]*|\s*[\d.e-]+,[\d\s.,e-]*")
 
 
 class Row(NamedTuple):
-    line: int  # in its file, from 1
-    fields: list[str]  # exactly as written
-    features_at: int  # in `fields`
+    line: int  # It counts from 1 in the file.
+    fields: list[str]  # They are exactly as written.
+    features_at: int  # It indexes `fields`.
     sentence: int
     features: Features
-    written_total: float | None  # in the field after the features
+    written_total: float | None  # It stands in the field after the features.
     factored: bool = False
 
     @property
     def hypothesis(self) -> str:
-        """In whole words. Our own lists have no subwords, so there `@@` is text."""
+        """The hypothesis in whole words. Our own lists have no subwords, so there `@@` is text."""
         text = strip_factors(self.tokens) if self.factored else self.tokens
         return text if SEARCH_FEATURE in self.features else join_subwords(text)
 
     @property
     def tokens(self) -> str:
-        """As the decoder wrote them, but for phrase marks."""
+        """The hypothesis as the decoder wrote it, but without phrase marks."""
         text = self.fields[1]
         if "|" in text:
             text = _PHRASE_MARK.sub("", text)
@@ -66,7 +67,7 @@ class Row(NamedTuple):
         return [sum(values) for name, values in self.features.items() if NEURAL.fullmatch(name)]
 
     def with_feature(self, name: str, value: float) -> str:
-        """The row as it was written, with one more feature, labelled as its first one is."""
+        """Give the row as it was written, with one more feature, labelled as its first one is."""
         field = self.fields[self.features_at]
         written = field.rstrip()
         first = (written.split(maxsplit=1) or [""])[0]
@@ -76,8 +77,9 @@ class Row(NamedTuple):
         return SEPARATOR.join(fields)
 
     def with_total(self, total: float) -> str:
-        """The row as it was written, but for its total."""
-        before, after = self.fields[: self.features_at + 1], self.fields[self.features_at + 1 :]
+        """Give the row as it was written, but for its total."""
+        before = self.fields[: self.features_at + 1]
+        after = self.fields[self.features_at + 1 :]
         if self.written_total is None:
             before[-1] = f"{before[-1].rstrip()} "
         else:
@@ -105,7 +107,8 @@ def read_rows(file: TextFile) -> Iterator[Row]:
 
 
 def _rows(file: TextFile) -> Iterator[Row]:
-    first, signs = None, set[bool]()
+    first = None
+    signs = set[bool]()
     for number, line in enumerate(file, 1):
         if line.strip():
             try:
@@ -126,13 +129,13 @@ def _rows(file: TextFile) -> Iterator[Row]:
 
 
 def read_groups(file: TextFile) -> Iterator[list[Row]]:
-    """Each run of rows with one id. That is a sentence's whole list, unless lists have been joined."""
+    """Give each run of rows with one id. That is a sentence's whole list, unless lists have been joined."""
     for _, rows in groupby(read_rows(file), lambda row: row.sentence):
         yield list(rows)
 
 
 def parse_features(text: str) -> Features:
-    """`LM0= -4.2 TM0= -1 -2`, the older `lm: -4.2`, or `lm=-4.2`: each label takes the numbers that follow it."""
+    """Parse `LM0= -4.2 TM0= -1 -2`, the older `lm: -4.2`, or `lm=-4.2`. Each label takes the numbers that follow it."""
     features: Features = {}
     values = None
     for token in text.split():
@@ -171,7 +174,7 @@ def _parse_row(number: int, line: str) -> Row:
 
 
 def _find_features(fields: list[str]) -> tuple[int, float | None]:
-    """Their place, and the total that follows them. Marian puts an alignment and word scores before them."""
+    """Give the features' field and the total that follows it. Marian puts an alignment and word scores before them."""
     at = 2
     while at + 1 < len(fields):
         total = None

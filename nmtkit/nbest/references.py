@@ -28,12 +28,13 @@ _FINEST_TOKEN = regex.compile(rf"(?:(?!{UNSPACED.pattern})\w)+|\S")
 class References:
     def __init__(self, paths: Sequence[FilePath], encoding: str = "utf-8", checks: bool = True) -> None:
         self._files = files = read_all(paths, REFERENCE, encoding)
-        self.file, self._checks = files[0], checks
+        self.file = files[0]
+        self._checks = checks
         self.lines = list(zip(*map(unmarked, zip(*aligned_lines(*files), strict=True)), strict=True))
         self._tokens: Callable[[str], list[str]] = str.split
 
     def counted(self, nbest: TextFile) -> Iterator[tuple[list[Row], list[str], BleuCounts]]:
-        """Each run of rows with one id, with their hypotheses and counts."""
+        """Give each run of rows with one id, with their hypotheses and counts."""
         groups = checked_groups(nbest, self._checks)
         sample = list(islice(groups, SAMPLE_SENTENCES))
         self._tokens = self._measure(Style.of_text([row.hypothesis for rows in sample for row in rows[:20]]))
@@ -49,7 +50,7 @@ class References:
                 check_reference(firsts, nbest, file, lines)
 
     def of_blanks(self, listed: set[int]) -> BleuCounts:
-        """[WIDTH]: the counts of the blank lines that stand for the sentences that a list skips."""
+        """Give [WIDTH]: the counts of the blank lines that stand for the sentences that a list skips."""
         skipped = set(range(len(self.lines))) - listed
         return sum((self._counts(sentence, [""])[0] for sentence in skipped), bleu_counts([[]], [[]]).reshape(WIDTH))
 
@@ -57,10 +58,12 @@ class References:
         return bleu_counts(list(map(self._tokens, hypotheses)), list(map(self._tokens, self.lines[sentence])))
 
     def _measure(self, listed: Style) -> Callable[[str], list[str]]:
-        """How to cut a line, so that the list's way of writing is not counted against it."""
+        """Choose how to tokenise a line, so that the list's way of writing is not counted against it."""
         references = [first for first, *_ in self.lines]
-        given, unspaced = Style.of_text(references), unspaced_language(references)
-        tokenized, fold = listed.tokenized and given.tokenized, listed.case != given.case
+        given = Style.of_text(references)
+        unspaced = unspaced_language(references)
+        tokenized = listed.tokenized and given.tokenized
+        fold = listed.case != given.case
         unescaping = listed.escaped != given.escaped or (listed.escaped and not tokenized)
         # Neither 13a nor Moses' rules cut raw text as another tokeniser did, so both sides are cut wherever one could.
         finely = listed.tokenized != given.tokenized or (unspaced and not tokenized)

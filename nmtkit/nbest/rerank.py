@@ -22,19 +22,20 @@ log = logging.getLogger(__name__)
 
 SAMPLE_SENTENCES = 50
 
-_DECODERS_OWN = re.compile(rf"{SEARCH_FEATURE}|F\d+")  # a whole sentence's log-probability, in our lists and Marian's
+# In our lists and Marian's, these hold a whole sentence's log-probability.
+_DECODERS_OWN = re.compile(rf"{SEARCH_FEATURE}|F\d+")
 
 
-SMOOTHING = 0.01  # so that a tiny corpus with no matching 4-gram still has a best choice
+SMOOTHING = 0.01  # With it, a tiny corpus with no matching 4-gram still has a best choice.
 
 
 class Ranked(NamedTuple):
-    key: tuple[bool, float]  # whether it may win, and its score
+    key: tuple[bool, float]  # It says whether the row may win, and gives its score.
     row: Row
 
 
 def even_average(row: Row, per_word: bool) -> float:
-    """Sutskever et al. 2014, section 3.2. What a decoder has divided its total by divides the neural scores too."""
+    """Average as in Sutskever et al. 2014, section 3.2. The neural scores get the total's length normalisation."""
     neural = row.neural_scores
     own = [sum(values) for name, values in row.features.items() if _DECODERS_OWN.fullmatch(name)]
     if own and len(own) + len(neural) == len(row.features) and row.total < 0 > sum(own):
@@ -71,7 +72,7 @@ def best_hypotheses(nbest: TextFile, weights: Weights | None, checks: bool = Tru
 
 
 def sorted_lists(nbest: TextFile, weights: Weights | None) -> Iterator[list[str]]:
-    """Each sentence's rows, best first, with their new totals."""
+    """Give each sentence's rows, best first, with their new totals."""
     done = set()
     for ranked in _ranked(nbest, weights, checks=False):
         first = min(row for _, row in ranked)
@@ -85,7 +86,7 @@ def sorted_lists(nbest: TextFile, weights: Weights | None) -> Iterator[list[str]
 
 
 def line_for_each_id(texts: Mapping[int, str], nbest: TextFile) -> list[str]:
-    """Up to the last id, and blank where the list skips one."""
+    """Give a line for each id up to the last. It is blank where the list skips one."""
     sentences = max(texts) + 1
     if skipped := sentences - len(texts):
         log.warning(f"Warning: {nbest} has no row for {skipped} of its {sentences} ids; they get blank lines.")
@@ -93,7 +94,7 @@ def line_for_each_id(texts: Mapping[int, str], nbest: TextFile) -> list[str]:
 
 
 def _ranked(nbest: TextFile, weights: Weights | None, checks: bool) -> Iterator[list[Ranked]]:
-    """Each run of rows with one id, best first. Of equal rows, the earlier comes first."""
+    """Give each run of rows with one id, best first. Of equal rows, the earlier comes first."""
     features: set[str] = set()
     sample, groups = peek(checked_groups(nbest, checks), SAMPLE_SENTENCES)
     per_word = not weights and _is_per_word([rows[0] for rows in sample])
@@ -121,7 +122,8 @@ def oracle_hypotheses(nbest: TextFile, references: References) -> list[str]:
     texts: dict[int, list[str]] = defaultdict(list)
     counts: dict[int, BleuCounts] = {}
     for rows, hypotheses, found in references.counted(nbest):
-        sentence, kept = rows[0].sentence, _undominated(found)
+        sentence = rows[0].sentence
+        kept = _undominated(found)
         texts[sentence] += [hypotheses[row] for row in kept]
         counts[sentence] = np.concatenate([counts.get(sentence, found[:0]), found[kept]])
     choices = {sentence: int(rows[:, :ORDER].sum(axis=1).argmax()) for sentence, rows in counts.items()}
@@ -133,14 +135,16 @@ def oracle_hypotheses(nbest: TextFile, references: References) -> list[str]:
             with_each = corpus - each[choices[sentence]] + each
             scores = bleu(with_each, SMOOTHING)
             if scores.max() > scores[choices[sentence]]:
-                choices[sentence], changed = int(scores.argmax()), True
+                choices[sentence] = int(scores.argmax())
+                changed = True
                 corpus = with_each[choices[sentence]]
     return line_for_each_id({sentence: texts[sentence][row] for sentence, row in choices.items()}, nbest)
 
 
 def _undominated(counts: BleuCounts) -> list[int]:
-    """The rows that no other of the same length beats on every order. Only these need be held."""
+    """Give the rows that no other of the same length beats on every order. Only these need be held."""
     distinct, rows = np.unique(counts, axis=0, return_index=True)
-    matches, lengths = distinct[:, :ORDER], distinct[:, ORDER]
+    matches = distinct[:, :ORDER]
+    lengths = distinct[:, ORDER]
     at_least = (lengths[:, None] == lengths) & (matches[:, None] <= matches).all(axis=2)
     return sorted(rows[at_least.sum(axis=1) == 1].tolist())

@@ -20,8 +20,9 @@ from nmtkit.text.style import Style
 
 log = logging.getLogger(__name__)
 
-BLOCK_ROWS, ARRAY_ROWS = 10_000, 500
-CHECKED_ROWS = 30_000  # which are read before any is scored
+BLOCK_ROWS = 10_000
+ARRAY_ROWS = 500
+CHECKED_ROWS = 30_000  # This many rows are read before any is scored.
 
 Score = Callable[[Sequence[Any], Sequence[str]], list[float]]
 Sources = Segments | RowNumbers
@@ -29,7 +30,7 @@ Item = TypeVar("Item")
 
 
 class Rescorer:
-    """A model's scores for sources and hypotheses, shown to it in its own style, as the first block reveals theirs."""
+    """It scores pairs after rewriting them in the model's style. Their own style is judged from the first block."""
 
     def __init__(
         self, score: Score, processor: TextProcessor, sources: Sources, *, swap: bool, as_is: bool, checks: bool
@@ -38,9 +39,13 @@ class Rescorer:
             if swap:
                 raise NmtkitError("a model of arrays cannot score them given text. Leave out --swap.")
             score = partial(_score_rows, score, sources.arrays)
-        self._score, self._processor, self._swap, self._as_is = score, processor, swap, as_is
+        self._score = score
+        self._processor = processor
+        self._swap = swap
+        self._as_is = as_is
         self._restylers: list[Restyler] = []
-        self.checks, self.translates = checks, processor.settings.task == Task.TRANSLATE
+        self.checks = checks
+        self.translates = processor.settings.task == Task.TRANSLATE
         self._direction_unchecked = checks and self.translates
         self._keeps_marks = as_is or knows_marks(processor.source if swap else processor.target)
 
@@ -49,7 +54,7 @@ class Rescorer:
 
     def __call__(self, sources: Sequence[str], hypotheses: Sequence[str]) -> list[float]:
         texts = {"source": sources, "hypotheses": hypotheses}
-        names = list(texts)[:: -1 if self._swap else 1]  # what the model reads, then what it scores
+        names = list(texts)[:: -1 if self._swap else 1]  # The model reads the first, and scores the second.
         read, scored = (texts[name] for name in names)
         if not self._as_is:
             processor = self._processor
@@ -79,7 +84,10 @@ def _score_rows(score: Score, arrays: ArrayFile, rows: Sequence[str], hypotheses
 
 
 def rescore_list(nbest: TextFile, source: Sources, score: Rescorer, name: str | None) -> Iterator[list[str]]:
-    """Every row, in order, with one more feature. With no `name`, it takes the first of NMT0, NMT1... that is free."""
+    """Give every row, in order, with one more feature.
+
+    With no `name`, it takes the first of NMT0, NMT1... that is free.
+    """
     sentences = [line for (line,) in aligned_lines(source)]
     covered = 0
     sample, listed = peek(chain.from_iterable(checked_groups(nbest, score.checks)), CHECKED_ROWS)

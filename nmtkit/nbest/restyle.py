@@ -10,7 +10,7 @@ from nmtkit.text.processor import LanguageProcessor
 from nmtkit.text.style import ESCAPES, FIRST_LETTER, Style, escape, unescape, unmarked, unmarking_steps
 from nmtkit.text.tokenizer import Tokenizer, detokenize
 
-_WORD = re.compile(r"(?<![\w&])[^\W\d_]+")  # but not the name of an escape
+_WORD = re.compile(r"(?<![\w&])[^\W\d_]+")  # It does not match the name of an escape.
 # Moses joins "l' eau" and "it 's" only if it is told the language, and "l ’ eau" never.
 _SPLIT_APOSTROPHE = re.compile(r"(?<=\w)(?:' | '| ’ )(?=\w)")
 
@@ -21,7 +21,7 @@ def knows_marks(side: LanguageProcessor) -> bool:
 
 
 class Restyler:
-    """From the style of some lines to the `wanted` one, which is that of one side of a model."""
+    """It rewrites lines from their own style to the `wanted` one, which is that of one side of a model."""
 
     def __init__(self, lines: Sequence[str], wanted: Style, side: LanguageProcessor) -> None:
         self.side = side

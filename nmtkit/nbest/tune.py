@@ -37,11 +37,13 @@ def tune_weights(table: FeatureTable, method: str, folds: int, seed: int) -> Tun
     def bleu_of(*parts: tuple[Sequence[Candidates], Vector]) -> float:
         return float(bleu(table.skipped + sum(chosen_counts(*part) for part in parts)))
 
-    # Stretches of text, not a random sample: neighbouring sentences share a topic, which new text will not.
-    everything, folds = table.sentences, min(folds, len(table.sentences))
+    # Folds are contiguous, since neighbouring sentences share a topic and new text will not.
+    everything = table.sentences
+    folds = min(folds, len(table.sentences))
     cuts = [(len(everything) * fold // folds, len(everything) * (fold + 1) // folds) for fold in range(folds)]
     held_out = [(everything[a:b], fit(everything[:a] + everything[b:])) for a, b in cuts] if folds > 1 else []
-    before, cross_validated = bleu_of((everything, baseline)), bleu_of(*held_out) if held_out else None
+    before = bleu_of((everything, baseline))
+    cross_validated = bleu_of(*held_out) if held_out else None
     harmful = cross_validated is not None and cross_validated < before
     if harmful:
         log.warning(

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 TOTAL, LENGTH = "Total", "Length"
 
 _SECTION = re.compile(r"\[(.+)\]")
-_CDEC_NAME = re.compile(r"^([^\W\d]\S*(?<![=:]))\s+(?:=\s*)?(?=\S+$)")  # `LanguageModel 0.5`
+_CDEC_NAME = re.compile(r"^([^\W\d]\S*(?<![=:]))\s+(?:=\s*)?(?=\S+$)")  # It matches a line such as `LanguageModel 0.5`.
 _OLD_SECTIONS = {"weight-d": "d", "weight-l": "lm", "weight-t": "tm", "weight-w": "w", "weight-generation": "g"}
 
 
