@@ -7,29 +7,31 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-LONG_PHRASE = 6  # letters. A shorter one may stand twice in a row, as in "nous nous".
-LONG_TOKEN = 5  # letters. Shorter tokens are mostly function words, which any long sentence repeats.
-TOKENS_PER_REPEAT = 20  # of the source, for each further repeat that is put down to chance
+LONG_PHRASE = 6  # A phrase with fewer letters may stand twice in a row, as in "nous nous".
+LONG_TOKEN = 5  # Tokens with fewer letters are mostly function words, which any long sentence repeats.
+TOKENS_PER_REPEAT = 20  # For each this many source tokens, one further repeat is put down to chance.
 
 _RUN = re.compile(r"(.{1,20}?)\1+", re.DOTALL)
 
 
 class RepetitionLimits(NamedTuple):
-    letters: Sequence[int]  # in each token of the target vocabulary; negative for a placeholder, which is no repeat
-    extra_copies: int = 0  # of a phrase in a row
-    tokens: int = 3  # occurrences of one long token
+    # It counts the letters of each target token. A placeholder's count is negative, and it never counts as a repeat.
+    letters: Sequence[int]
+    extra_copies: int = 0  # This many further copies of a phrase may stand in a row.
+    tokens: int = 3  # One long token may occur this often.
     trigrams: int = 2
-    marks: int = 3  # of one kind in a row
+    marks: int = 3  # This many punctuation marks of one kind may stand in a row.
 
     def for_source(self, source: Sequence[int], letters: Sequence[int], strict: bool) -> "RepetitionLimits":
-        """What the source repeats, the translation may. `letters` is of the source's vocabulary.
+        """Relax the limits by as much as the source repeats itself. `letters` is for the source's vocabulary.
 
         `strict` limits put nothing down to chance. They are for a translation that has rambled on to the length limit.
         """
         words = [token for token in source if letters[token] > 0]
         copies = max((len(run[0]) // len(run[1]) - 1 for run in _RUN.finditer("".join(map(chr, words)))), default=0)
         tokens = max(Counter(token for token in words if letters[token] >= LONG_TOKEN - 2).values(), default=1)
-        bigrams, slack = max(Counter(pairwise(words)).values(), default=1), len(source) // TOKENS_PER_REPEAT
+        bigrams = max(Counter(pairwise(words)).values(), default=1)
+        slack = len(source) // TOKENS_PER_REPEAT
         marks = max((len(list(run)) for token, run in groupby(source) if not letters[token]), default=0)
         if strict:
             return RepetitionLimits(self.letters, copies, tokens + 1, bigrams, max(self.marks, marks))
@@ -46,13 +48,19 @@ class RepetitionLimits(NamedTuple):
         return False
 
     def banned(self, hypothesis: Sequence[int]) -> list[int]:
-        """The tokens that would make a loop of it. Punctuation between two copies of a phrase does not part them."""
+        """Give the next tokens that would make a loop.
+
+        Punctuation between two copies of a phrase does not separate them.
+        """
         letters = self.letters
-        words, ending = [token for token in hypothesis if letters[token]], hypothesis[-self.marks :]
+        words = [token for token in hypothesis if letters[token]]
+        ending = hypothesis[-self.marks :]
         found = [token for token in set(words) if letters[token] >= LONG_TOKEN and words.count(token) >= self.tokens]
         if len(ending) == self.marks and len(set(ending)) == 1 and not letters[ending[0]]:
             found.append(ending[0])
-        last, followers = len(words) - 1, []  # the tokens that have followed its last two before
+        # `followers` gets the tokens that have followed the last two words before.
+        last = len(words) - 1
+        followers = []
         for earlier in range(-1, last):
             if earlier < last - 1 and (earlier < 0 or words[earlier] != words[last]):
                 continue
@@ -67,6 +75,6 @@ class RepetitionLimits(NamedTuple):
         return [token for token in found if letters[token] >= 0]
 
     def _copies(self, phrase: Sequence[int]) -> float:
-        """How often it may stand in a row."""
+        """Give the number of times that a phrase may stand in a row."""
         sizes = [self.letters[token] for token in phrase]
         return math.inf if min(sizes) < 0 else self.extra_copies + (1 if sum(sizes) >= LONG_PHRASE else 2)
