@@ -54,7 +54,8 @@ class GatedConvolution(nn.Module):
 class ConvolutionalEncoder(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        width, self.kernel = config.source_width, config.kernel_width
+        width = config.source_width
+        self.kernel = config.kernel_width
         self.dropout = Dropout()
         self.position_embeddings = nn.Parameter(torch.empty(POSITIONS, width))
         self.layers = nn.ModuleList(GatedConvolution(width, self.kernel) for _ in range(config.encoder_layers))
@@ -80,7 +81,9 @@ class ConvolutionalDecoder(nn.Module):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        width, layers, self.kernel = config.width, range(config.decoder_layers), config.kernel_width
+        width = config.width
+        layers = range(config.decoder_layers)
+        self.kernel = config.kernel_width
         self.dropout = Dropout()
         self.position_embeddings = nn.Parameter(torch.empty(POSITIONS, width))
         self.layers = nn.ModuleList(GatedConvolution(width, self.kernel) for _ in layers)
@@ -89,7 +92,8 @@ class ConvolutionalDecoder(nn.Module):
         self.contexts = nn.ModuleList(NormalizedLinear(width, width) for _ in layers)
 
     def initial_state(self, source: BridgeOutput) -> tuple[Memory, ConvolutionalState]:
-        states, lengths = source.encoded.states, source.encoded.mask.sum(1, keepdim=True)
+        states = source.encoded.states
+        lengths = source.encoded.mask.sum(1, keepdim=True)
         memory = [attention.project_memory(source.encoded) for attention in self.attentions]  # type: ignore[operator]
         windows = [states.new_zeros(len(states), self.kernel - 1, states.size(2))] * len(self.layers)
         scale = lengths[..., None].sqrt().to(states.dtype)
@@ -102,7 +106,8 @@ class ConvolutionalDecoder(nn.Module):
         positions = (state.position + torch.arange(length, device=embedded.device)).clamp(max=POSITIONS - 1)
         embedded = add_summary(embedded, state.summary) + functional.embedding(positions, self.position_embeddings)
         states = embedded = self.dropout(embedded)  # [N, T, D]
-        windows, weights = [], []
+        windows = []
+        weights = []
         for depth, layer in enumerate(self.layers):
             inputs = torch.cat([state.windows[depth], self.dropout(states)], dim=1)
             windows.append(inputs[:, length:])
