@@ -25,7 +25,7 @@ class Part:
 
     source_words: list[str]
     target_words: list[str]
-    attention: NDArray[np.floating] | None  # [target words, source words]; each row adds up to 1
+    attention: NDArray[np.floating] | None  # [target words, source words]. Each row adds up to 1.
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,16 @@ class Details:
     text: str
     log_prob: float
     score: float
-    tokens: list[str]  # with joiners, and `</s>` after each sentence
-    token_scores: list[float]  # their log-probabilities, which add up to `log_prob`
+    tokens: list[str]  # They have joiners, and `</s>` follows each sentence.
+    token_scores: list[float]  # These are the tokens' log-probabilities, which add up to `log_prob`.
     alternatives: list[Translation]
     parts: list[Part]
     source: str
-    inserted: list[str]  # the placeholders that the model left out, and that were put in where its attention pointed
+    inserted: list[str]  # The model left these placeholders out, so they were put where its attention pointed.
 
     @property
     def alignment(self) -> list[tuple[int, int]]:
-        """For each target word, the source word that it attended to most: (source, target), counted from 0."""
+        """Give for each target word, the source word that it attended to most: (source, target), counted from 0."""
         sources = _word_numbers(self.source, [part.source_words for part in self.parts])
         targets = _word_numbers(self.text, [part.target_words for part in self.parts])
         links: dict[int, int] = {}
@@ -55,8 +55,10 @@ class Details:
 
 
 def _word_numbers(line: str, parts: Sequence[Sequence[str]]) -> list[list[int]]:
-    """The number in the line of each part's words. Two parts share a word where no space separates them."""
-    ends, numbers, start = list(accumulate(map(len, unicodedata.normalize("NFC", line).split()))), [], 0
+    """Give the number in the line of each part's words. Two parts share a word where no space separates them."""
+    ends = list(accumulate(map(len, unicodedata.normalize("NFC", line).split())))
+    numbers = []
+    start = 0
     for words in parts:
         *starts, start = accumulate(map(len, words), initial=start)
         numbers.append([min(bisect_right(ends, each), len(ends) - 1) for each in starts])
@@ -103,7 +105,7 @@ def _part(source: Sentence, output: Output, scores: TokenScores | None) -> Part:
 
 
 def _source_weights(source: Sentence) -> NDArray[np.floating]:
-    """[tokens, words]: the share of each token that each word has."""
+    """Give [tokens, words]: the fraction of each token that belongs to each word."""
     weights = np.zeros((len(source.ids), len(source.words)))
     for place, (first, following) in enumerate(pairwise([*source.word_of, len(source.words)])):
         covered = max(1, following - first)
@@ -112,12 +114,14 @@ def _source_weights(source: Sentence) -> NDArray[np.floating]:
 
 
 def _target_weights(tokens: list[str], words: int) -> NDArray[np.floating]:
-    """[words, tokens]: how much each token counts in each word."""
-    weights, done, joined = np.zeros((words, len(tokens))), 0, False
+    """Give [words, tokens]: how much each token counts in each word."""
+    weights = np.zeros((words, len(tokens)))
+    done = 0
+    joined = False
     for place, token in enumerate(tokens):
         if size := len(detokenize([token]).split()):
             first = max(0, done - (joined or token.startswith(JOINER)))
             done = first + size
-            weights[first:done, place] = 1 if any(map(str.isalnum, token)) else 0.01  # a word is not its comma
+            weights[first:done, place] = 1 if any(map(str.isalnum, token)) else 0.01  # A word is not its comma.
         joined = token.endswith(JOINER) if token else joined
     return weights

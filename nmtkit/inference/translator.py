@@ -49,10 +49,12 @@ class _Request(NamedTuple):
 class Translator:
     """Any number of threads, and of forked processes, may use one at once."""
 
-    _origin: tuple[object, ...]  # the arguments of `from_folders`
+    _origin: tuple[object, ...]  # These are the arguments of `from_folders`.
 
     def __init__(self, engine: Engine, warns: bool = True) -> None:
-        self.engine, self.processor, self._warns = engine, engine.processor, warns
+        self.engine = engine
+        self.processor = engine.processor
+        self._warns = warns
 
     @classmethod
     def from_folders(
@@ -114,14 +116,15 @@ class Translator:
         return explain(self.engine, [line.source for line in request.lines], outputs)
 
     def score(self, sources: Iterable[Source], targets: Iterable[str]) -> list[float]:
-        """log P(target | source) for each pair: the natural logarithm, end of sentence included."""
-        sources, targets = self._sources(sources), _listed(targets)
+        """Give log P(target | source) for each pair. It is the natural logarithm, and includes EOS."""
+        sources = self._sources(sources)
+        targets = _listed(targets)
         if len(sources) != len(targets):
             raise NmtkitError(f"there are {len(sources)} sources but {len(targets)} targets. Give one for each.")
         return [log_prob for log_prob, _ in score_pairs(self.engine, sources, targets)]
 
     def embed(self, lines: Iterable[Source]) -> NDArray[np.float32]:
-        """[lines, width]: the encoder's vector for each line. An ensemble's members' stand side by side."""
+        """Give [lines, width]: the encoder's vector for each line. Those of an ensemble's members are concatenated."""
         return sentence_vectors(self.engine, self._sources(lines))
 
     def check_attends(self) -> None:
