@@ -1,4 +1,4 @@
-"""Preparing arrays as sources. The text pipeline sees a placeholder for each, whose place the array then takes."""
+"""Preparing arrays as sources: their normalisation, and the choice of rows."""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ CHUNK_SOURCES = 200
 
 
 def scaling_of(files: Sequence[ArrayFile]) -> Frames:
-    """[2, F]: each feature's mean and spread, in a sample. Features come in any units, and a network wants about 1."""
+    """Give [2, F]: each feature's mean and standard deviation, in a sample. A network wants inputs of about 1."""
     stride = 1 + sum(map(len, files)) // SAMPLE_SOURCES
     sources = (file[row] for file in files for row in range(0, len(file), stride))
     sample = np.concatenate([frames[:: 1 + len(frames) // 20] for frames in sources], dtype=np.float64)
@@ -35,5 +35,5 @@ def in_chunks(sources: Iterator[Frames]) -> Iterator[Sequences]:
 
 
 def groups_of(files: Sequence[ArrayFile]) -> Integers:
-    """A number that like sources share, as a picture's captions do."""
+    """Give each source a number that equal sources share, such as one image with several captions."""
     return np.array([zlib.crc32(frames.tobytes()) for file in files for frames in file])

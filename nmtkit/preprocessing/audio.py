@@ -14,14 +14,16 @@ from nmtkit.formats.folders import writing
 from nmtkit.preprocessing.file_lists import ListedFile
 from nmtkit.preprocessing.parallel import in_processes
 
-SAMPLE_RATE, BANDS = 16_000, 40
+SAMPLE_RATE = 16_000
+BANDS = 40
 FRAMES_A_SECOND = 100
-DYNAMIC_RANGE = 14.0  # in natural logarithms of power, about 60 dB: digital silence would otherwise dwarf the speech
+# It is about 60 dB, in natural logarithms of power. Digital silence would otherwise dwarf the speech.
+DYNAMIC_RANGE = 14.0
 JOB_RECORDINGS = 50
 
 
 def log_mel_frames(listed: ListedFile) -> Frames:
-    """[frames, BANDS], less their mean, so that loudness and the microphone matter little."""
+    """Give [frames, BANDS], less their mean, so that loudness and the microphone matter little."""
     try:
         with soundfile.SoundFile(listed.path) as file:
             if not 0.03 <= (seconds := file.frames / file.samplerate) <= MAX_FRAMES / FRAMES_A_SECOND:
@@ -30,9 +32,11 @@ def log_mel_frames(listed: ListedFile) -> Frames:
                 file.read(dtype="float32", always_2d=True).mean(axis=1), file.samplerate, SAMPLE_RATE
             )
         options = kaldi_native_fbank.FbankOptions()
-        options.frame_opts.samp_freq, options.frame_opts.dither, options.mel_opts.num_bins = SAMPLE_RATE, 0, BANDS
+        options.frame_opts.samp_freq = SAMPLE_RATE
+        options.frame_opts.dither = 0
+        options.mel_opts.num_bins = BANDS
         bank = kaldi_native_fbank.OnlineFbank(options)
-        bank.accept_waveform(SAMPLE_RATE, (samples * 2**15).tolist())  # Kaldi's scale is that of 16-bit integers
+        bank.accept_waveform(SAMPLE_RATE, (samples * 2**15).tolist())  # Kaldi's scale is that of 16-bit integers.
         bank.input_finished()
         frames = np.stack([bank.get_frame(number) for number in range(bank.num_frames_ready)])
     except (soundfile.SoundFileError, ValueError) as error:
@@ -42,7 +46,7 @@ def log_mel_frames(listed: ListedFile) -> Frames:
 
 
 def write_frames(listed: Sequence[ListedFile], out: Path, cores: int, progress: Callable[[int], None]) -> None:
-    """What `numpy.savez` writes, without all of it in memory."""
+    """Write what `numpy.savez` would, without holding all of it in memory."""
     jobs = (listed[start : start + JOB_RECORDINGS] for start in range(0, len(listed), JOB_RECORDINGS))
     results = in_processes(lambda job: list(map(log_mel_frames, job)), jobs, cores)
     with writing(out) as file, ZipFile(file, "w") as archive:

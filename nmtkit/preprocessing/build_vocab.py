@@ -1,4 +1,4 @@
-"""What a corpus teaches about its own text: merges, vocabularies and habits."""
+"""Learning a corpus' BPE merges, vocabularies and text statistics."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -23,20 +23,21 @@ from nmtkit.text.tokenizer import detokenize
 from nmtkit.text.vocabulary import HINTS, SLOTS, Vocabulary
 from nmtkit.text.word_counts import WordCounts
 
-MAX_BPE_TOKENS = 400_000  # the commonest distinct tokens, from which merges are learnt
+MAX_BPE_TOKENS = 400_000  # Merges are learnt from this many of the commonest distinct tokens.
 USUAL_QUANTILE = 0.999
-PARAGRAPH_FRACTION = 0.3  # of lines with several sentences, from which a model is taken to know paragraphs
+PARAGRAPH_FRACTION = 0.3  # If this fraction of lines has several sentences, a model is taken to know paragraphs.
 
 
 @dataclass(frozen=True)
 class CorpusStatistics:
-    counts: list[Counter[str]]  # of each side's subwords, in the training pairs
-    sample: list[tuple[str, ...]]  # some of those, evenly spaced
+    counts: list[Counter[str]]  # They count each side's subwords in the training pairs.
+    sample: list[tuple[str, ...]]  # These are evenly spaced training pairs.
     held_out: list[tuple[str, ...]]
 
     @classmethod
     def of(cls, shards: Shards, segmenters: Sequence[Segmenter], selection: Selection) -> "CorpusStatistics":
-        sampled, kept = np.zeros_like(selection.keep), np.flatnonzero(selection.keep)
+        sampled = np.zeros_like(selection.keep)
+        kept = np.flatnonzero(selection.keep)
         sampled[kept[:: 1 + len(kept) // SAMPLE_LINES]] = True
 
         def look(shard: Shard) -> tuple[list[dict[str, int]], list[tuple[str, ...]], list[tuple[str, ...]]]:
@@ -50,7 +51,9 @@ class CorpusStatistics:
             ]
             return counts, text(sampled), text(selection.held_out)
 
-        totals, samples, held_out = [Counter[str](), Counter[str]()], [], []
+        totals = [Counter[str](), Counter[str]()]
+        samples = []
+        held_out = []
         for counts, sample, held in shards.map("counting", look):
             add_counts(totals, counts)
             samples.append(sample)
@@ -63,7 +66,7 @@ def learn_merges(shards: Shards, settings: TextSettings, merges: int | None) -> 
         return None
     source, target = shards.counts
     counts = source if settings.characters else target if settings.source_features else source + target
-    if merges is None:  # more text can teach more subwords: 6,000 merges for a million tokens, 32,000 from 150 million
+    if merges is None:  # More text can teach more subwords: 6,000 merges for a million tokens, 32,000 from 150 million.
         merges = min(32_000, 100 * round(0.6 * counts.total() ** (1 / 3)))
     return learn_bpe(dict(counts.most_common(MAX_BPE_TOKENS)) if len(counts) > MAX_BPE_TOKENS else counts, merges)
 
@@ -89,7 +92,8 @@ def build_processor(
     )
     draft = TextProcessor(settings, bpe, source, target)
     if bpe and draft.translates_words:
-        source, target = source.extended([*SLOTS, *HINTS.values()]), target.extended(SLOTS)
+        source = source.extended([*SLOTS, *HINTS.values()])
+        target = target.extended(SLOTS)
     sources, targets = zip(*statistics.sample, strict=True)
     splitter = SentenceSplitter(draft.source.tokenizer)
     paragraphs = sum(len(splitter.sentences(line)) > 1 for line in sources[::4])

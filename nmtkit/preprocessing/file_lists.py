@@ -11,7 +11,7 @@ SOUND_SUFFIXES = frozenset({".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".
 
 class ListedFile(NamedTuple):
     path: Path
-    place: str  # in the list
+    place: str  # It names the line of the list.
 
     def unreadable(self, kind: str, error: Exception) -> NmtkitError:
         reason = getattr(error, "strerror", None) or getattr(error, "error_string", None) or error
@@ -19,16 +19,20 @@ class ListedFile(NamedTuple):
 
 
 def read_paths(file: TextFile) -> list[ListedFile]:
-    """Relative to the working folder, or else to the list's. A missing file is found before any work is done."""
-    lines, listed = [line.strip() for line in file], []
+    """Read paths relative to the working folder, or else to the list's.
+
+    A missing file is found before any work is done.
+    """
+    lines = [line.strip() for line in file]
+    listed = []
     while lines and not lines[-1]:
         lines.pop()
     for number, line in enumerate(lines, 1):
-        name = line.strip('"')  # as Windows' "Copy as path" writes it
+        name = line.strip('"')  # Windows' "Copy as path" adds quotes.
         found = next(filter(Path.is_file, (Path(name), Path(file.path).parent / name)), None)
         if found is None:
             raise NmtkitError(f"{file}, line {number}: there is no file {line!r}. Give a path on each line.")
         listed.append(ListedFile(found, f"{file}, line {number}"))
     if not listed:
-        raise NmtkitError(f"{file} is empty. Give the path of a picture or a recording on each line.")
+        raise NmtkitError(f"{file} is empty. Give the path of an image or a recording on each line.")
     return listed

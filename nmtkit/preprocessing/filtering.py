@@ -1,4 +1,4 @@
-"""Choosing a spooled corpus' pairs for training and validation."""
+"""Filtering a corpus' pairs, and holding some out for validation."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,21 +14,23 @@ from nmtkit.text.processor import Task, TextSettings
 
 Segmenter = Callable[[str], Sequence[str]]
 
-MAX_HELD_OUT, HELD_OUT_FRACTION = 1000, 0.03
+MAX_HELD_OUT = 1000
+HELD_OUT_FRACTION = 0.03
 
 
 Mask = NDArray[np.bool_]
 
-RATIO_SLACK = 2  # tokens added to the shorter side: "Thanks" may well be "Je vous en remercie"
+RATIO_SLACK = 2  # These tokens are added to the shorter side, since "Thanks" may well be "Je vous en remercie".
 
 
 @dataclass(frozen=True)
 class Selection:
-    lengths: Integers  # [pairs, 2], in subwords: they are what the model sees, and comparable in any script
+    # [pairs, 2]. They are in subwords, which are what the model sees and are comparable in any script.
+    lengths: Integers
     keep: Mask
     held_out: Mask
     dropped: dict[str, int]
-    leaked: int  # pairs whose source is a validation line
+    leaked: int  # It counts the pairs whose source is a validation line.
 
     @classmethod
     def of(
@@ -58,7 +60,7 @@ class Selection:
         leaks = np.isin(
             shards.hashes[:, 0], [hash_of(words) for words in validation if words and not settings.source_features]
         )
-        if 0 < leaks.sum() <= len(leaks) / 2:  # more than that is no leak, but a wish to validate on training text
+        if 0 < leaks.sum() <= len(leaks) / 2:  # More than that is no leak, but a wish to validate on training text.
             faults["also in validation"] = leaks
         keep, dropped = clean(faults)
         held_out = np.zeros_like(keep)
@@ -68,7 +70,10 @@ class Selection:
 
 
 def _hold_out(sources: Integers, seed: int) -> Mask:
-    """A seeded sample of the pairs. It takes every pair of a source or none, or validation would be of seen text."""
+    """Give a seeded sample of the pairs.
+
+    It takes every pair of a source or none, or validation would be of seen text.
+    """
     size = min(MAX_HELD_OUT, max(1, round(HELD_OUT_FRACTION * len(sources))))
     # Hashes differ from one process to the next, so a source is known by its first row.
     _, firsts, counts = np.unique(sources, return_index=True, return_counts=True)
@@ -79,8 +84,9 @@ def _hold_out(sources: Integers, seed: int) -> Mask:
 
 
 def length_faults(lengths: Integers, max_length: int, max_ratio: float) -> dict[str, Mask]:
-    """From `lengths` [pairs, 2]."""
-    shorter, longer = lengths.min(axis=1), lengths.max(axis=1)
+    """Find the pairs whose `lengths` [pairs, 2] rule them out."""
+    shorter = lengths.min(axis=1)
+    longer = lengths.max(axis=1)
     return {
         "empty": shorter == 0,
         "overlong": longer > max_length,
@@ -89,14 +95,14 @@ def length_faults(lengths: Integers, max_length: int, max_ratio: float) -> dict[
 
 
 def repeats(hashes: Integers) -> Mask:
-    """Which rows of `hashes` [pairs, 2] are like an earlier one."""
+    """Find the rows of `hashes` [pairs, 2] that equal an earlier one."""
     repeated = np.ones(len(hashes), bool)
     repeated[np.unique(hashes[:, 0] * 1_000_003 + hashes[:, 1], return_index=True)[1]] = False
     return repeated
 
 
 def clean(faults: dict[str, Mask]) -> tuple[Mask, dict[str, int]]:
-    """The pairs to keep, and how many were dropped for each reason. A pair counts for its first."""
+    """Give the pairs to keep, and how many were dropped for each reason. A pair counts for its first."""
     keep = np.ones_like(next(iter(faults.values())))
     dropped = {}
     for reason, faulty in faults.items():

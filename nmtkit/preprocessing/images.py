@@ -1,4 +1,4 @@
-"""A pretrained network's vector for each picture."""
+"""A pretrained network's vector for each image."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,14 +16,14 @@ from nmtkit.preprocessing.file_lists import ListedFile
 
 BATCH_IMAGES = {"cpu": 4, "cuda": 64}
 BATCHES_AT_ONCE = 16
-DECODED_SIZE = 512, 512  # a JPEG is decoded no larger than it takes to cover this
+DECODED_SIZE = 512, 512  # A JPEG is decoded no larger than it takes to cover this.
 MAX_ASPECT = 20
 
 
 class ImageEncoder:
     def __init__(self, name: str, hardware: Hardware) -> None:
         """`name` is a folder, or a model on the Hugging Face hub. Neither its own code nor a pickle is ever loaded."""
-        transformers.logging.set_verbosity_error()  # it would list the classifier's weights, which we leave out
+        transformers.logging.set_verbosity_error()  # It would list the classifier's weights, which we leave out.
         transformers.logging.disable_progress_bar()
         try:
             self.processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
@@ -36,42 +36,46 @@ class ImageEncoder:
         # transformers fills missing weights with random numbers. A ViT classifier has no pooler, and needs none.
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
             raise NmtkitError(f"the network {name} lacks weights, such as {missing[0]}. Choose another --network.")
-        self.name, self.hardware, self.has_pooler = name, hardware, not report["missing_keys"]
+        self.name = name
+        self.hardware = hardware
+        self.has_pooler = not report["missing_keys"]
         self.network = network.eval().to(hardware.device, hardware.dtype, memory_format=torch.channels_last)
 
     @torch.inference_mode()
     def __call__(self, batch: Sequence[ListedFile]) -> NDArray[np.float32]:
-        """[pictures, F]."""
+        """Give [images, F]."""
         pixels = self.processor([open_image(each) for each in batch], return_tensors="pt").pixel_values
         pixels = pixels.to(self.hardware.device, self.hardware.dtype, memory_format=torch.channels_last)
         outputs = self.network(pixels)
         if outputs.get("pooler_output") is None:
-            raise NmtkitError(f"the network {self.name} gives no vector for a whole picture. Choose another --network.")
+            raise NmtkitError(f"the network {self.name} gives no vector for a whole image. Choose another --network.")
         # Without a pooler, the vector is the class token's state, which is what the classifier reads.
         vectors = outputs.pooler_output if self.has_pooler else outputs.last_hidden_state[:, 0]
         return vectors.flatten(1).float().cpu().numpy()
 
 
 def open_image(listed: ListedFile) -> Image.Image:
-    """As a viewer shows it: upright, in RGB, and on white where it is transparent."""
+    """Open an image as a viewer shows it: upright, in RGB, and on white where it is transparent."""
     try:
         with Image.open(listed.path) as file:
             file.draft("RGB", DECODED_SIZE)
             image = ImageOps.exif_transpose(file)
-            if max(image.size) > MAX_ASPECT * min(image.size):  # scaled up by its short side, it would be huge
+            if max(image.size) > MAX_ASPECT * min(image.size):  # Scaled up by its short side, it would be huge.
                 image = ImageOps.fit(image, (min(image.size), min(image.size)))
-            if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+            if image.mode.startswith("I"):  # `convert` would clip 16-bit grey.
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
             return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise listed.unreadable("a picture", error) from None
+        raise listed.unreadable("an image", error) from None
 
 
 def write_vectors(
     listed: Sequence[ListedFile], out: Path, network: str, hardware: Hardware, progress: Callable[[int], None]
 ) -> None:
-    """A picture is computed once, and its vector kept only until its last line."""
-    encoder, workers, size = ImageEncoder(network, hardware), Workers(hardware), BATCH_IMAGES[hardware.device.type]
+    """Write a vector for each line. An image is computed once, and its vector is kept only until its last line."""
+    encoder = ImageEncoder(network, hardware)
+    workers = Workers(hardware)
+    size = BATCH_IMAGES[hardware.device.type]
     paths = [each.path.resolve() for each in listed]
     last_rows = {path: row for row, path in enumerate(paths)}
     vectors: dict[Path, NDArray[np.float32]] = {}

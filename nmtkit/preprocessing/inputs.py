@@ -62,7 +62,8 @@ def open_corpus(
     if like and like.settings.task == Task.REBUILD and not monolingual:
         log.info(f"{options.like} is an autoencoder, which knows no target language: only its way of reading is kept")
         reading = {name: getattr(like.settings, name) for name in ("reverse_source", "tokenized", "lowercase")}
-        like, options = None, replace(options, **reading)
+        like = None
+        options = replace(options, **reading)
     context = like.settings.context if like else options.context
     if context and not monolingual and not like:
         raise NmtkitError("a context is of the lines before each line of one text. Give that with --train-text.")
@@ -77,7 +78,7 @@ def open_corpus(
         wanted, found = ([base_language(code or "") for code in each] for each in (languages, bitext.languages))
         if len(set(wanted)) == 2 and found == wanted[::-1]:
             raise NmtkitError(f"{bitext.name}: the languages are {' '.join(languages)}, not the other way. Swap them.")
-        if not languages and all(bitext.languages):  # so that later files are read in the same direction
+        if not languages and all(bitext.languages):  # Later files are then read in the same direction.
             languages = [code for code in bitext.languages if code]
         opened.append(bitext)
     _check_alike(opened, like)
@@ -103,7 +104,7 @@ def _open(files: Files, columns: Sequence[str], languages: Sequence[str], encodi
 
 
 def _check_alike(opened: Sequence[Bitext], like: TextProcessor | None) -> None:
-    """All the sources are text, or all are arrays of one width."""
+    """Check that all the sources are text, or all are arrays of one width."""
     widths = [None if each.arrays is None else each.arrays.width for each in opened]
     wanted = like.settings.source_features if like else widths[0]
     for bitext, width in zip(opened, widths, strict=True):

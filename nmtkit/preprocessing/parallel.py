@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.records import peek
 
-MAX_PROCESSES = 8  # the one that reads cannot feed more
+MAX_PROCESSES = 8  # The one that reads cannot feed more.
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-_work: Callable[[Any], Any]  # in a worker
+_work: Callable[[Any], Any]  # It is set only in a worker.
 
 
 def in_processes(work: Callable[[Job], Result], jobs: Iterable[Job], cores: int) -> Iterator[Result]:
@@ -48,7 +48,7 @@ def in_processes(work: Callable[[Job], Result], jobs: Iterable[Job], cores: int)
 def _start_worker(work: Callable[[Any], Any]) -> None:
     global _work
     _work = work
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 

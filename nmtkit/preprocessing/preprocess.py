@@ -45,9 +45,9 @@ class Report:
     dropped: dict[str, int]
     held_out: int
     validation: int
-    merges: int | None  # None for whole words
+    merges: int | None  # It is None for whole words.
     vocabulary_sizes: tuple[int, int]
-    unknown_rates: tuple[float, float]  # in the validation text
+    unknown_rates: tuple[float, float]  # They are measured on the validation text.
     warnings: list[str]
     copy_names: bool
 

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from nmtkit.storage.sequences import Integers
 
-STRETCH, MIN_STRETCH, MAX_SHIFT = 200, 30, 10  # in pairs
+STRETCH, MIN_STRETCH, MAX_SHIFT = 200, 30, 10  # All three count pairs.
 _SUBWORD_MARK = re.compile(r"\w(?:@@|￭) | ▁\w|\w ##\w")
 
 
 def sanity_checks(name: str, lengths: Integers, hashes: Integers, sample: Sequence[Sequence[str]]) -> Iterator[str]:
-    """About the text called `name`: its `lengths` and `hashes` [pairs, 2], and some of its pairs."""
+    """Give warnings about the text called `name`, from its `lengths` and `hashes` [pairs, 2] and a sample of its pairs."""
     identical = np.mean((hashes[:, 0] == hashes[:, 1]) & (lengths[:, 0] > 0))
     if identical > 0.5:
         yield f"{name}: the sides are identical in {identical:.0%} of the pairs. Check that one is not given twice."
@@ -29,7 +29,7 @@ def sanity_checks(name: str, lengths: Integers, hashes: Integers, sample: Sequen
 
 
 def first_shift(lengths: Integers) -> tuple[int, int] | None:
-    """The first stretch in which sources are far more like in length to the targets some lines away, and how far."""
+    """Give the first stretch in which sources are far more like in length to the targets some lines away, and how far."""
     size = min(STRETCH, len(lengths) - 2 * MAX_SHIFT)
     if size < MIN_STRETCH:
         return None
@@ -38,7 +38,8 @@ def first_shift(lengths: Integers) -> tuple[int, int] | None:
     starts = np.append(np.arange(MAX_SHIFT, last, size), last)
     for some in np.array_split(starts, 1 + len(starts) // 200):
         rows = some[:, None] + np.arange(size)  # [stretches, size]
-        source, targets = _standardised(lengths[rows, 0]), _standardised(lengths[rows + shifts[:, None, None], 1])
+        source = _standardised(lengths[rows, 0])
+        targets = _standardised(lengths[rows + shifts[:, None, None], 1])
         correlations = (source * targets).sum(axis=2)  # [shifts, stretches]
         best = correlations.max(axis=0)
         if len(found := np.flatnonzero((best > 0.65) & (best > correlations[MAX_SHIFT] + 0.4))):
@@ -48,6 +49,6 @@ def first_shift(lengths: Integers) -> tuple[int, int] | None:
 
 
 def _standardised(lengths: Integers) -> NDArray[np.floating]:
-    values = np.log1p(lengths, dtype=np.float32)  # so that one very long line does not decide
+    values = np.log1p(lengths, dtype=np.float32)  # The logarithm keeps one very long line from deciding.
     values -= values.mean(axis=-1, keepdims=True)
     return values / np.linalg.norm(values, axis=-1, keepdims=True).clip(min=1e-3)

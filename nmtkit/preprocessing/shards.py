@@ -1,4 +1,4 @@
-"""A tokenised corpus on disk, in blocks. Each pass over it takes a block at a time, so memory stays bounded."""
+"""A tokenised corpus on disk, in shards. Each pass over it takes a shard at a time, so memory stays bounded."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,24 +16,25 @@ from nmtkit.text.processor import CACHED_WORDS
 from nmtkit.text.tokenizer import Tokenizer
 
 SHARD_CHARACTERS = 4_000_000
-MAX_COUNTED = 1_000_000  # distinct tokens on a side; past that, the rarer half is forgotten
+MAX_COUNTED = 1_000_000  # Past this many distinct tokens on a side, the rarer half is forgotten.
 
-Progress = Callable[[str, int, int | None], None]  # a stage, the pairs that it has done, and how many there are
+# It is told a stage, the pairs that are done, and how many there are.
+Progress = Callable[[str, int, int | None], None]
 Result = TypeVar("Result")
 
 
 class Shard(NamedTuple):
-    sides: list[InternedText]  # as tokens
-    rows: slice  # of the corpus
+    sides: list[InternedText]  # They hold tokens.
+    rows: slice  # These are its rows of the corpus.
 
 
 @dataclass(frozen=True)
 class Shards:
     folder: Path
-    bounds: list[int]  # block n holds the pairs from bounds[n] to bounds[n + 1]
-    counts: list[Counter[str]]  # of each side's tokens
-    initial_counts: Counter[str]  # of the tokens that begin a source
-    hashes: Integers  # [pairs, 2]: of each side's words, alike only within this process
+    bounds: list[int]  # Block n holds the pairs from bounds[n] to bounds[n + 1].
+    counts: list[Counter[str]]  # They count each side's tokens.
+    initial_counts: Counter[str]  # It counts the tokens that begin a source.
+    hashes: Integers  # [pairs, 2]. They hash each side's words, and are comparable only within this process.
     cores: int
     progress: Progress
 
@@ -50,7 +51,8 @@ class Shards:
 
         def store(job: tuple[int, list[Sequence[str]]]) -> tuple[list[dict[str, int]], Integers]:
             number, shard = job
-            counts, hashes = [], np.empty((len(shard), 2), np.int64)
+            counts = []
+            hashes = np.empty((len(shard), 2), np.int64)
             for side, lines in enumerate(zip(*shard, strict=True)):
                 interner = Interner()
                 for row, words in enumerate(map(tokenizers[side].words, lines)):
@@ -61,7 +63,9 @@ class Shards:
                 counts += [tokens.first_tokens().counts(), tokens.counts()][side:]
             return counts, hashes
 
-        bounds, totals, hashes = [0], [Counter[str]() for _ in range(3)], []
+        bounds = [0]
+        totals = [Counter[str]() for _ in range(3)]
+        hashes = []
         for counts, shard_hashes in in_processes(store, enumerate(_cut_into_shards(pairs)), cores):
             add_counts(totals, counts)
             hashes.append(shard_hashes)
@@ -94,12 +98,14 @@ def add_counts(totals: list[Counter[str]], counts: Sequence[dict[str, int]]) -> 
 
 
 def _cut_into_shards(pairs: Iterable[Sequence[str]]) -> Iterator[list[Sequence[str]]]:
-    shard, size = [], 0
+    shard = []
+    size = 0
     for pair in pairs:
         shard.append(pair)
-        size += len(pair[0]) + len(pair[1]) + 20  # even a blank pair takes some room
+        size += len(pair[0]) + len(pair[1]) + 20  # Even a blank pair takes some room.
         if size >= SHARD_CHARACTERS:
             yield shard
-            shard, size = [], 0
+            shard = []
+            size = 0
     if shard:
         yield shard
