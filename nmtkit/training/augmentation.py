@@ -21,29 +21,35 @@ from nmtkit.training.batches import EpochBatches, Pair, batch_into
 from nmtkit.training.lexicon import Lexicon
 from nmtkit.training.transforms import TRANSFORMS, Context, Example
 
-POOL_BATCHES = 256  # are transformed together, and sorted by their new lengths so that little is lost to padding
-LEXICON_CELLS = 2_000_000  # source length times target length, over the pairs that the lexicon is learnt from
+# This many are transformed together, and sorted by their new lengths so that little is lost to padding.
+POOL_BATCHES = 256
+# It limits source length times target length, summed over the pairs that the lexicon is learnt from.
+LEXICON_CELLS = 2_000_000
 CACHED_PAIRS = 100_000
 
 _ORDINARY_TOKEN = re.compile(rf"{JOINER}?(?:['’]?[^\W\d_]+(?:-[^\W\d_]*)*['’]?{JOINER}?|[.,;:!?'’\"。，？！]+)")
 
 
-Words = list[tuple[str, list[int]]]  # each token as it was before BPE, with its ids
+Words = list[tuple[str, list[int]]]  # Each entry is a token as it was before BPE, with its ids.
 
-MIN_LENGTH = 4  # shorter words, such as "a" and "on", are spelt alike by chance
-NAME_BOOST = 4  # on the share of pairs, for those with a name
+MIN_LENGTH = 4  # Shorter words, such as "a" and "on", are spelt alike by chance.
+NAME_BOOST = 4  # It multiplies the probability of copy augmentation for a pair with a name.
 
 
 class Augmenter:
     def __init__(self, data: PreparedData, config: AugmentationConfig) -> None:
-        self._data, self._processor = data, data.processor
+        self._data = data
+        self._processor = data.processor
         self.pipeline = TextPipeline(data.processor, numbered=config.placeholders > 0)
         self._targets = TargetReader(self.pipeline)
         self._probabilities = np.array([getattr(config, name) for name in TRANSFORMS]) * data.processor.translates_words
         self._with_placeholders = lru_cache(CACHED_PAIRS)(lambda row: self._encoded(self._example(row)))
 
     def batches(self, batches: EpochBatches, step: int, unit: str, seed: Sequence[int]) -> Iterator[list[Pair]]:
-        """From `step` on. A pool gives as many batches as it took, so a step's number is its place in the data."""
+        """Give the batches from `step` on.
+
+        A pool gives as many as it took, so a step's number is its place in the data.
+        """
         if not self._probabilities.any():
             yield from ([self._stored(row) for row in rows.tolist()] for rows in batches.from_step(step))
         size = -(-batches.per_epoch // -(-batches.per_epoch // POOL_BATCHES))
@@ -78,7 +84,8 @@ class Augmenter:
         return self._data.source[row], self._data.target[row]
 
     def _example(self, row: int) -> Example:
-        processor, (source, target) = self._processor, self._stored(row)
+        processor = self._processor
+        (source, target) = self._stored(row)
         texts = (
             processor.source.decode(processor.in_encoder_order(source)),
             processor.target.decode(processor.in_decoder_order(target)),
@@ -98,7 +105,8 @@ class Augmenter:
     @cached_property
     def _suspects(self) -> set[int]:
         """The source's subwords that may be part of a placeholder: all but common words and punctuation."""
-        counts, tokens = self.pipeline.counts, self._processor.source.vocabulary.ids if self.pipeline.numbered else {}
+        counts = self.pipeline.counts
+        tokens = self._processor.source.vocabulary.ids if self.pipeline.numbered else {}
         return {
             index
             for token, index in tokens.items()
@@ -108,10 +116,8 @@ class Augmenter:
 
     @cached_property
     def _lexicon(self) -> Lexicon:
-        processor, sample = (
-            self._processor,
-            np.random.default_rng(0).permutation(min(len(self._data.source), 10**6))[:50_000],
-        )
+        processor = self._processor
+        sample = np.random.default_rng(0).permutation(min(len(self._data.source), 10**6))[:50_000]
         sample = sample * max(1, len(self._data.source) // 10**6)
         cells = np.cumsum(self._data.source.take(sample).lengths * self._data.target.take(sample).lengths)
         pairs = map(self._stored, sample[: 1 + cells.searchsorted(LEXICON_CELLS)].tolist())
@@ -129,6 +135,7 @@ class Augmenter:
 def copy_augmentation(
     pairs: Sequence[Pair], processor: TextProcessor, probability: float, seed: Sequence[int]
 ) -> list[Pair]:
+    """Teach a model to copy UNK: now and then, a word that both sides have is replaced with it in both."""
     draws = np.random.default_rng(seed).random(len(pairs)).tolist()
     return [
         _hide_shared_words(pair, processor, names_only=draw >= probability) if draw < NAME_BOOST * probability else pair
@@ -162,6 +169,6 @@ def _hide(words: Words, hidden: set[str]) -> list[int]:
     for word, spelling in words:
         if word not in hidden:
             ids += spelling
-        elif ids[-1:] != [UNK]:  # neighbours form one span, as they do in translating
+        elif ids[-1:] != [UNK]:  # Neighbours form one span, as they do in translating.
             ids.append(UNK)
     return ids

@@ -14,19 +14,21 @@ from nmtkit.storage.sequences import Sequences
 from nmtkit.training.optimizers import optimizer_for
 
 WIDTHS = 96, 128, 160, 192, 256, 320, 384, 512, 640, 768, 1024
-REFERENCE_WIDTH, REFERENCE_TOKENS = 192, 7e6  # the best width for that much training; it grows as the cube root
-USEFUL_EPOCHS = 40  # further passes over the same text do not pay for a wider network
+# That width is the best for that many training tokens. It grows as their cube root.
+REFERENCE_WIDTH, REFERENCE_TOKENS = 192, 7e6
+USEFUL_EPOCHS = 40  # Further passes over the same text do not pay for a wider network.
 
 # Nominal speeds are enough: twice the speed is worth only 15% more width.
-OPERATIONS_PER_WIDTH_SQUARED = 220  # for each target token
+OPERATIONS_PER_WIDTH_SQUARED = 220  # This is the cost of one target token.
 CORE_FLOPS = {torch.float32: 50e9, torch.bfloat16: 120e9}
-MULTIPROCESSOR_FLOPS = 25e9  # of a GPU
+MULTIPROCESSOR_FLOPS = 25e9  # This is for one multiprocessor of a GPU.
 
 BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}
-ROWS_EACH = {"cpu": 256, "cuda": 96}  # tokens, for a core or a multiprocessor
-MIN_BATCH_TOKENS, MIN_STEPS = 512, 500
+ROWS_EACH = {"cpu": 256, "cuda": 96}  # A core or a multiprocessor needs this many tokens to be efficient.
+MIN_BATCH_TOKENS = 512
+MIN_STEPS = 500
 RATE_TIMES_WIDTH = 1.28
-FINE_TUNING_FACTOR = 0.5  # of that rate, for a model that is already trained
+FINE_TUNING_FACTOR = 0.5  # It multiplies that rate for a model that is already trained.
 
 # A small sample of the vocabulary buys a short run more steps, but its noise holds a longer one back.
 SMALL_SAMPLE, SHORT_RUN_TOKENS, SAMPLE_PER_WIDTH, WORTH_SAMPLING = 512, 5e6, 8, 2.5
@@ -35,21 +37,21 @@ SMALL_SAMPLE, SHORT_RUN_TOKENS, SAMPLE_PER_WIDTH, WORTH_SAMPLING = 512, 5e6, 8, 
 MEMORY_EPOCHS, MEMORY_STEPS, MAX_WEIGHT_DECAY = 4, 1500, 0.6
 
 
-PROCESS_BYTES = 400e6  # Python and torch
-NUMBERS_PER_UNIT = 40  # kept for the backward pass, for each token, layer and unit of width
+PROCESS_BYTES = 400e6  # Python and torch take this much.
+NUMBERS_PER_UNIT = 40  # The backward pass keeps this many numbers for each token, layer and unit of width.
 USABLE_FRACTION = 0.8
-MIN_TOKENS = 400  # one long pair
+MIN_TOKENS = 400  # This is one long pair.
 
 
 def default_budget(target: Sequences) -> Budget:
-    """Fewer passes over more text: 12 for half a million tokens, 3 for 16 million."""
+    """Choose fewer epochs for more text: 12 for half a million tokens, and 3 for 16 million."""
     return Budget(epochs=min(40, max(2, round(12 * (500_000 / len(target.ids)) ** 0.4))))
 
 
 def choose_settings(
     config: Config, target: Sequences, vocabulary: int, hardware: Hardware, ranks: int = 1
 ) -> dict[str, float | None]:
-    """A value for each setting that may be `auto`. Each fits those before it, whether chosen or given."""
+    """Give a value for each setting that may be `auto`. Each fits those before it, whether chosen or given."""
     job = _Job(config, len(target.ids) + len(target), len(target), hardware, ranks)
     width = job.width() if "model.width" in config.automatic else config.model.width
     choices: dict[str, float | None] = {
@@ -77,7 +79,8 @@ class _Job:
         return self.epoch_tokens / self.pairs if self.config.training.batch_unit == "sentences" else 1
 
     def tokens_seen(self, width: int) -> float:
-        budget, hardware = self.config.budget, self.hardware
+        budget = self.config.budget
+        hardware = self.hardware
         each = CORE_FLOPS[hardware.dtype] if hardware.device.type == "cpu" else MULTIPROCESSOR_FLOPS
         flops = each * hardware.processors * self.ranks
         return min(
@@ -111,7 +114,7 @@ class _Job:
         return size if vocabulary > WORTH_SAMPLING * size else None
 
     def weight_decay(self, width: int, training: TrainingConfig) -> float:
-        if training.optimizer in ("adam", "adadelta"):  # their decay passes through the gradient, and would swamp it
+        if training.optimizer in ("adam", "adadelta"):  # Their decay passes through the gradient, and would swamp it.
             return 0
         batch = training.batch_size * self.tokens_per_unit
         steps = self.config.budget.steps or self.tokens_seen(width) / batch
@@ -121,12 +124,12 @@ class _Job:
 
 
 class MemoryEstimate(NamedTuple):
-    """In bytes."""
+    """All are in bytes."""
 
     weights: int
-    state: int  # the weights and the optimiser's memory
-    memory: float  # before any batch
-    per_token: int  # of a source or a target
+    state: int  # This is the weights and the optimiser's memory.
+    memory: float  # This is needed before any batch.
+    per_token: int  # This is for one token of a source or a target.
 
 
 def memory_estimate(network: Seq2Seq, config: Config, hardware: Hardware, workers: int) -> MemoryEstimate:
@@ -139,7 +142,7 @@ def memory_estimate(network: Seq2Seq, config: Config, hardware: Hardware, worker
     on_cpu = hardware.device.type == "cpu"
     tables = sum(weight.nbytes for name, weight in named.items() if name.endswith("_embeddings"))
     output = 0 if config.training.softmax_sample else 2 * network.output_weight.nbytes
-    gradients = (workers + 1) * (weights - tables * on_cpu + output)  # on a CPU, a table's holds only the rows in use
+    gradients = (workers + 1) * (weights - tables * on_cpu + output)  # On a CPU, a table's holds only the rows in use.
     saving = 2 * state * on_cpu
     model = config.model
     per_token = (
@@ -149,6 +152,7 @@ def memory_estimate(network: Seq2Seq, config: Config, hardware: Hardware, worker
 
 
 def check_memory(estimate: MemoryEstimate, hardware: Hardware, workers: int) -> None:
+    """Refuse a run that cannot fit. A CPU gives no error to recover from when it runs out."""
     least = estimate.memory + workers * MIN_TOKENS * estimate.per_token
     if least > hardware.memory:
         raise NmtkitError(
@@ -158,6 +162,6 @@ def check_memory(estimate: MemoryEstimate, hardware: Hardware, workers: int) -> 
 
 
 def tokens_that_fit(network: Seq2Seq, config: Config, hardware: Hardware, workers: int) -> int:
-    """That one worker can take at once, source and target together. It follows from the machine, not its load."""
+    """Give the source and target tokens that one worker can take at once. It follows from the machine, not its load."""
     estimate = memory_estimate(network, config, hardware, workers)
     return max(MIN_TOKENS, int((USABLE_FRACTION * hardware.memory - estimate.memory) / workers / estimate.per_token))

@@ -1,4 +1,4 @@
-"""Batches of like length, which waste little on padding."""
+"""Batches of similar length, which waste little on padding."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -53,7 +53,7 @@ class EpochBatches:
 def batch_into(
     count: int, source: Integers, target: Integers, unit: str, random: np.random.Generator
 ) -> list[Integers]:
-    """`count` batches of like length and cost, in random order, from at least as many pairs of these lengths."""
+    """Give `count` batches of like length and cost, in random order, from at least as many pairs of these lengths."""
     costs = _costs(source, target, unit)
     limits = range(1, int(costs.max()) * len(costs) + 1)
     limit = limits[bisect_left(limits, True, key=lambda limit: _count_batches(costs, limit) <= count)]
@@ -75,13 +75,14 @@ def _by_length(source: Integers, target: Integers, costs: Integers, random: np.r
 
 
 def _count_batches(costs: Integers, limit: int) -> int:
-    """`len(batch_by_size(...))`, from how many rows have each cost."""
-    batches = waiting = 0  # the rows of an unfinished batch
+    """Give `len(batch_by_size(...))`, from how many rows have each cost."""
+    batches = waiting = 0  # `waiting` counts the rows of an unfinished batch.
     for cost, rows in enumerate(np.bincount(costs).tolist()):
         if rows:
             size = max(1, limit // cost)
             if waiting >= size:
-                batches, waiting = batches + 1, 0
+                batches = batches + 1
+                waiting = 0
             full, waiting = divmod(waiting + rows, size)
             batches += full
     return batches + bool(waiting)

@@ -16,11 +16,11 @@ from torch import Tensor, distributed
 
 from nmtkit.errors import NmtkitError
 
-IDLE_TIMEOUT = timedelta(hours=2)  # the others wait while the leader validates
+IDLE_TIMEOUT = timedelta(hours=2)  # The others wait while the leader validates.
 RENDEZVOUS_TIMEOUT = timedelta(minutes=10)
 MESSAGE_BYTES = 16_384
-RENDEZVOUS = "NMTKIT_RENDEZVOUS"  # the variable that names the folder where ranks meet, if `--ranks` started them
-ENDED = "ended"  # a file that appears there when a follower exits
+RENDEZVOUS = "NMTKIT_RENDEZVOUS"  # This variable names the folder where ranks meet, if `--ranks` started them.
+ENDED = "ended"  # This file appears there when a follower exits.
 
 
 class LostContact(NmtkitError):
@@ -65,7 +65,10 @@ class Ranks:
                     distributed.broadcast(tensor, 0, self._group(tensor))
 
     def broadcast_message(self, message: Any = None) -> Any:
-        """What the leader gave. It travels as JSON: torch's own way would unpickle what came over the network."""
+        """Give rank 0's message.
+
+        It travels as JSON, since torch's own way would unpickle what came over the network.
+        """
         if self.count == 1:
             return message
         content = torch.frombuffer(bytearray(json.dumps(message).encode().ljust(MESSAGE_BYTES)), dtype=torch.uint8)
@@ -91,7 +94,7 @@ def _rendezvous() -> tuple[distributed.Store, int, int]:
 
 
 def _attempt(store: distributed.Store, rank: int, count: int) -> str:
-    """A name that this attempt's ranks agree on, and no earlier attempt has used.
+    """Agree on a name for this attempt that no earlier attempt has used.
 
     torchrun's store outlives a restart, with the addresses of the processes that died, and hosts may differ in their
     counts of restarts. So each rank calls out a new word, until the leader's answer to that very word arrives.

@@ -1,4 +1,4 @@
-"""Starting from a trained model's weights."""
+"""Fine-tuning: starting from a trained model's settings and weights."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -21,7 +21,8 @@ class Parent:
         """Refuse a parent whose token ids would not mean the same as those of `processor`."""
         self.folder = folder = ModelFolder.open(path)
         self.members = folder.reached_members()
-        self.processor, self.only_encoder = processor, gives_only_its_encoder(folder.processor, processor)
+        self.processor = processor
+        self.only_encoder = gives_only_its_encoder(folder.processor, processor)
         reading = [
             (each.settings.reverse_source, each.settings.source_features) for each in (folder.processor, processor)
         ]
@@ -51,12 +52,16 @@ class Parent:
             raise NmtkitError(f"{folder.path} has another shape of network. Leave out the settings that change it.")
 
     def weights(self, member: int, own: dict[str, Tensor]) -> dict[str, Tensor]:
-        """To replace a member's `own`. With more members than the parent has, several start alike."""
+        """Give the weights that replace a member's `own`.
+
+        With more members than the parent has, several start alike.
+        """
         weights = load_member(self.folder, self.members[(member - 1) % len(self.members)]).state_dict()
         if not self.only_encoder:
             return weights
         # The vocabularies differ. A token that both have keeps its embedding, and a new one gets one of like size.
-        old, table = self.folder.processor.source.vocabulary, weights["source_embeddings"]
+        old = self.folder.processor.source.vocabulary
+        table = weights["source_embeddings"]
         shared = [
             (index, old.ids[token]) for token, index in self.processor.source.vocabulary.ids.items() if token in old.ids
         ]
@@ -72,7 +77,7 @@ class Parent:
 
 
 def gives_only_its_encoder(parent: TextProcessor, data: TextProcessor) -> bool:
-    """As an autoencoder does to a model for any other task (Dai and Le 2015)."""
+    """Whether only the encoder is inherited, as from an autoencoder to any other task (Dai and Le 2015)."""
     return parent.settings.task == Task.REBUILD != data.settings.task
 
 

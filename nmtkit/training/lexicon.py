@@ -12,10 +12,11 @@ from nmtkit.storage.interning import Interner
 from nmtkit.storage.sequences import Integers
 
 ITERATIONS = 4
-TENSION = 2.0  # how strongly words are expected near the diagonal
-MIN_LINKS, MIN_STRENGTH = 1.2, 0.08  # for an entry: its expected links, and their share of its words' occurrences
+TENSION = 2.0  # This is how strongly words are expected near the diagonal.
+# An entry needs this many expected links, and this fraction of its words' occurrences.
+MIN_LINKS, MIN_STRENGTH = 1.2, 0.08
 
-Links = dict[int, int]  # from a source position to a target position
+Links = dict[int, int]  # It maps a source position to a target position.
 
 
 class Lexicon:
@@ -27,17 +28,20 @@ class Lexicon:
                 interner.add(map(str.lower, side))
         source, target = (interner.text() for interner in interners)
         # A cell is a source position and a target position of one pair. Each array below is [cells].
-        rows, columns = source.lines.lengths, target.lines.lengths
+        rows = source.lines.lengths
+        columns = target.lines.lengths
         pair_of = np.repeat(np.arange(len(pairs)), rows * columns)
         i, j = np.divmod(
             np.arange(len(pair_of)) - (np.cumsum(rows * columns) - rows * columns)[pair_of], columns[pair_of]
         )
         prior = np.exp(-TENSION * np.abs((i + 0.5) / rows[pair_of] - (j + 0.5) / columns[pair_of]))
-        i, j = i + source.lines.offsets[pair_of], j + target.lines.offsets[pair_of]
+        i = i + source.lines.offsets[pair_of]
+        j = j + target.lines.offsets[pair_of]
         keys = source.lines.ids[i].astype(np.int64) * len(target.strings) + target.lines.ids[j]
         keys, entry_of = np.unique(keys, return_inverse=True)
         words, translations = np.divmod(keys, max(1, len(target.strings)))  # [entries]
-        forward, backward = _posteriors(entry_of, words, j, prior), _posteriors(entry_of, translations, i, prior)
+        forward = _posteriors(entry_of, words, j, prior)
+        backward = _posteriors(entry_of, translations, i, prior)
         links = np.bincount(entry_of, np.sqrt(forward * backward))
         occurrences = (
             source.lines.counts(len(source.strings))[words] * target.lines.counts(len(target.strings))[translations]
@@ -47,15 +51,20 @@ class Lexicon:
         for word, translation, strength in zip(
             *(each[kept].tolist() for each in (words, translations, strengths)), strict=True
         ):
-            if any(map(str.isalnum, source.strings[word])):  # punctuation would begin and end phrases
+            if any(map(str.isalnum, source.strings[word])):  # Punctuation would begin and end phrases.
                 self._entries[source.strings[word]].append((target.strings[translation], strength))
 
     def links(self, source: Sequence[Hashable], target: Sequence[Hashable]) -> Links:
-        """One to one, the strongest first. What is not a word, such as a placeholder, is linked to its like."""
+        """Link words one to one, the strongest first.
+
+        What is not a word, such as a placeholder, is linked to its equal.
+        """
         places: dict[Hashable, list[int]] = {}
         for j, word in enumerate(target):
             places.setdefault(word.lower() if isinstance(word, str) else word, []).append(j)
-        candidates, rows, columns = [], len(source), len(target)
+        candidates = []
+        rows = len(source)
+        columns = len(target)
         for i, word in enumerate(source):
             entries = self._entries.get(word.lower(), ()) if isinstance(word, str) else [(word, 1.0)]
             for translation, strength in entries:
@@ -70,7 +79,7 @@ class Lexicon:
 
 
 def _posteriors(entry_of: Integers, given: Integers, explained: Integers, prior: np.ndarray) -> np.ndarray:
-    """[cells]: the probability that each cell's `given` word [entries] explains the token at `explained` [cells]."""
+    """Give [cells]: the probability that each cell's `given` word [entries] explains the token at `explained` [cells]."""
     probabilities = np.ones(len(given))
     for _ in range(ITERATIONS):
         posteriors = probabilities[entry_of] * prior

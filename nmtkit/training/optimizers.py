@@ -1,4 +1,4 @@
-"""Update rules. Each serves one weight, so that workers can update different weights side by side."""
+"""Optimizers. Each serves one weight, so that workers can update different weights side by side."""
 
 import torch
 from torch import Tensor
@@ -7,22 +7,25 @@ from torch.optim.adam import adam
 
 from nmtkit.config.settings import TrainingConfig
 
-LARGE_TABLE = 40_000  # rows: more than any BPE vocabulary that is chosen by default
-BETA_1, BETA_2, EPSILON = 0.9, 0.98, 1e-8
+LARGE_TABLE = 40_000  # This is more rows than any BPE vocabulary that is chosen by default.
+BETA_1 = 0.9
+BETA_2 = 0.98
+EPSILON = 1e-8
 
 
 class Optimizer:
-    takes_sparse = False  # whether a gradient may be sparse
+    takes_sparse = False  # It says whether a gradient may be sparse.
 
     def __init__(self, weight: Tensor, config: TrainingConfig) -> None:
-        self.weight, self.config = weight, config
-        self.state = self.initial_state()  # all that resuming needs
+        self.weight = weight
+        self.config = config
+        self.state = self.initial_state()  # This is all that resuming needs.
 
     def initial_state(self) -> dict[str, Tensor]:
         return {}
 
     def zeros(self) -> Tensor:
-        return self.weight.new_zeros(self.weight.shape)  # `zeros_like` is slow to start on the meta device
+        return self.weight.new_zeros(self.weight.shape)  # `zeros_like` is slow to start on the meta device.
 
     def update(self, gradient: Tensor, lr_factor: float) -> None:
         raise NotImplementedError
@@ -134,7 +137,8 @@ class Muon(Optimizer):
     def update(self, gradient: Tensor, lr_factor: float) -> None:
         beta = self.config.muon_momentum
         direction = orthogonalize(gradient.lerp_(self.state["momentum"].lerp_(gradient, 1 - beta), beta))
-        direction *= 0.2 * max(self.weight.shape) ** 0.5  # elements the size of AdamW's, so that their rates compare
+        # Its elements get the size of AdamW's, so that their learning rates compare.
+        direction *= 0.2 * max(self.weight.shape) ** 0.5
         _descend(self.weight, direction, lr_factor * self.config.muon_learning_rate, self.config.weight_decay)
 
 
@@ -150,9 +154,10 @@ def orthogonalize(matrix: Tensor) -> Tensor:
     matrix = matrix / matrix.norm().clamp(min=1e-20)
     gram = matrix.T @ matrix
     square = gram @ gram
-    bound = square.norm().sqrt().clamp(min=1e-10)  # on the Gram matrix's greatest eigenvalue, and a tight one
-    gram, square = gram / bound, square / bound**2
-    product = None  # the result so far is matrix @ product / √bound, and `gram` is its Gram matrix
+    bound = square.norm().sqrt().clamp(min=1e-10)  # It is a tight bound on the Gram matrix's greatest eigenvalue.
+    gram = gram / bound
+    square = square / bound**2
+    product = None  # The result so far is matrix @ product / √bound, and `gram` is its Gram matrix.
     for step, (a, b, c) in enumerate(_POLYNOMIALS, 1):
         factor = b * gram + c * square
         factor.diagonal().add_(a)

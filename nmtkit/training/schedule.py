@@ -6,11 +6,11 @@ from typing import NamedTuple
 from nmtkit.config.settings import TrainingConfig
 
 HALVINGS = 5
-SIGMOID_DELAY = 100  # k of Bengio et al.: their inverse sigmoid starts at k / (k + 1)
+SIGMOID_DELAY = 100  # This is k of Bengio et al., whose inverse sigmoid starts at k / (k + 1).
 
 
 def lr_factor(config: TrainingConfig, step: int, progress: float) -> float:
-    """The share of the full learning rate at `step` (from 0), when `progress` (0 to 1) of the budget is spent."""
+    """Give the fraction of the full learning rate at `step` (from 0), when `progress` (0 to 1) of the budget is spent."""
     warmup = min(1.0, (step + 1) / (config.warmup_steps + 1))
     decayed = (progress - config.decay_from) / (1 - config.decay_from)
     if decayed < 0 or config.schedule == "constant":
@@ -27,8 +27,9 @@ def dropout_rate(config: TrainingConfig, epochs_done: float) -> float:
 
 
 def teacher_forcing_ratio(config: TrainingConfig, progress: float) -> float:
-    """That the decoder reads the true previous token, not its own (Bengio et al. 2015). A decay spans the run."""
-    final, k = config.final_teacher_forcing, SIGMOID_DELAY
+    """Give the probability that the decoder reads the gold previous token, not its own (Bengio et al. 2015)."""
+    final = config.final_teacher_forcing
+    k = SIGMOID_DELAY
     return {
         "always": 1.0,
         "linear": 1 - (1 - final) * progress,

@@ -37,7 +37,7 @@ from nmtkit.training.trainer import Run, Setup, Status, Trainer
 
 log = logging.getLogger(__name__)
 
-EXIT_SECONDS = 0.7  # of a time budget, for Python to start and to unload torch
+EXIT_SECONDS = 0.7  # This much of a time budget is left for Python to start and to unload torch.
 
 
 def train_ensemble(
@@ -73,7 +73,8 @@ def train_ensemble(
 
 
 def _train_members(run: Run, started: float) -> list[TrainingRecord]:
-    config, records = run.folder.config, list[TrainingRecord]()
+    config = run.folder.config
+    records = list[TrainingRecord]()
     for member in run.folder.members:
         if record := run.folder.finished_record(member):
             log.info(f"member {member} is already trained (--force starts afresh)")
@@ -87,14 +88,17 @@ def _train_members(run: Run, started: float) -> list[TrainingRecord]:
 
 @contextmanager
 def _own_folder(out: Path, setup: Setup, force: bool) -> Iterator[tuple[ModelFolder, Parent | None]]:
-    """The folder of this very run, new or to be resumed, locked against other runs.
+    """Give the folder of this very run, new or to be resumed, locked against other runs.
 
     A run that replaces a model trains beside it, and takes its place only when every member has finished.
     """
-    config, data, in_use = setup.config, setup.data, f"another `nmtkit train` is using {out}"
+    config = setup.config
+    data = setup.data
+    in_use = f"another `nmtkit train` is using {out}"
     successor = hidden_sibling(out, "next")
     with ExitStack() as locks:
-        existing, resumes_successor = (out / MANIFEST).exists(), _holds_run(successor, config, data)
+        existing = (out / MANIFEST).exists()
+        resumes_successor = _holds_run(successor, config, data)
         if existing:
             if force or resumes_successor or kind_of(out) != MODEL.name:
                 MODEL.check_vacant(out, force or resumes_successor)
@@ -114,13 +118,14 @@ def _own_folder(out: Path, setup: Setup, force: bool) -> Iterator[tuple[ModelFol
         folder = ModelFolder(path, config, data.processor)
         yield folder, _parent_of(folder)
         shutil.rmtree(path / PARENT, ignore_errors=True)
-    if path == successor:  # only now, since Windows cannot rename a folder whose lock is open
+    if path == successor:  # This waits until now, since Windows cannot rename a folder whose lock is open.
         MODEL.replace(out, successor)
 
 
 def _create_run(path: Path, setup: Setup, force: bool) -> Config:
     """Choose the settings that are `auto`, and write a folder with all that the run needs to resume."""
-    config, data = setup.config, setup.data
+    config = setup.config
+    data = setup.data
     parent = Parent(Path(config.init_from), data.processor) if config.init_from else None
     choices = choose_settings(config, data.target, data.processor.sizes[1], setup.hardware, setup.ranks.count)
     config = config.with_choices(choices | {"training.dropout_start_epochs": parent.epochs if parent else 0})
@@ -135,7 +140,7 @@ def _create_run(path: Path, setup: Setup, force: bool) -> Config:
 
 
 def _parent_of(run: ModelFolder) -> Parent | None:
-    """The parent, if a member has yet to start from it. A run of format 2 has no copy, and reads the original."""
+    """Give the parent, if a member has yet to start from it. A run of format 2 has no copy, and reads the original."""
     if not run.config.init_from or all(map(run.record, run.members)):
         return None
     return Parent(run.path / PARENT if (run.path / PARENT).exists() else Path(run.config.init_from), run.processor)
@@ -151,7 +156,8 @@ def _holds_run(path: Path, config: Config, data: PreparedData) -> bool:
 
 def _check_feasible(out: Path, setup: Setup, new: bool, parent: Parent | None = None) -> None:
     """Find now whatever would end the run later."""
-    config, processor = setup.config, setup.data.processor
+    config = setup.config
+    processor = setup.data.processor
     with torch.device("meta"):
         network = Seq2Seq.for_processor(config.model, processor)
     estimate = memory_estimate(network, config, setup.hardware, setup.workers.count)
@@ -169,7 +175,7 @@ def _check_same_run(folder: ModelFolder, config: Config, data: PreparedData) -> 
         if path.read_text().strip() != data.fingerprint:
             raise NmtkitError(f"{folder.path} holds a run on other data. {remedy}")
     stored = folder.config.flat()
-    wanted = config.with_choices(stored).flat()  # what is `auto` stays as it was chosen, maybe on another machine
+    wanted = config.with_choices(stored).flat()  # What is `auto` stays as it was chosen, maybe on another machine.
     if config.init_from and _is_copy(folder.path / PARENT, Path(config.init_from)):  # It has only moved.
         wanted["init_from"] = stored["init_from"]
     # A setting that the stored run's release did not have is as that release worked.

@@ -199,7 +199,7 @@ class Trainer:
             self._bad_steps = 0 if math.isfinite(loss) else self._bad_steps + 1
             if self._bad_steps >= MAX_BAD_STEPS:
                 raise self._diverged()
-            if math.isfinite(loss):  # one batch's loss says more about its lengths than about the model
+            if math.isfinite(loss):  # One batch's loss says more about its lengths than about the model.
                 self._loss = loss if math.isnan(self._loss) else 0.9 * self._loss + 0.1 * loss
         self._unread.clear()
 
@@ -240,7 +240,7 @@ class Trainer:
     def _save_state(self) -> None:
         self._check_finite()
         started = self.record.seconds = self.clock.elapsed
-        if not self.record.validations:  # so that the folder can translate already
+        if not self.record.validations:  # The folder can then translate already.
             self._save_weights()
         path = self.run.folder.state_path(self.member)
         path.parent.mkdir(exist_ok=True)

@@ -16,7 +16,7 @@ from nmtkit.text.tokenizer import JOINER, detokenize
 from nmtkit.text.words import Unit
 from nmtkit.training.lexicon import Lexicon, Links
 
-ATTEMPTS = 8  # at finding a phrase whose translation is clear
+ATTEMPTS = 8  # It makes this many attempts to find a phrase whose translation is clear.
 
 
 class Example(NamedTuple):
@@ -28,7 +28,7 @@ class Context(NamedTuple):
     pipeline: TextPipeline
     lexicon: Lexicon
     random: Random
-    draw: Callable[[], Example]  # another pair of the corpus
+    draw: Callable[[], Example]  # It draws another pair of the corpus.
 
 
 class Phrase(NamedTuple):
@@ -38,11 +38,12 @@ class Phrase(NamedTuple):
 
 _Edit = tuple[Phrase, Placeholder]
 _KINDS: tuple[Kind, ...] = "term", "term", "name", "name", "code", "number", "symbol"
-_LENGTHS = {"name": (1, 3), "code": (1, 3), "symbol": (1, 1, 4)}  # the most words in the phrase that it is put at
+# These are the most words in a phrase that gets a placeholder of each kind.
+_LENGTHS = {"name": (1, 3), "code": (1, 3), "symbol": (1, 1, 4)}
 
 
 def joined(example: Example, context: Context) -> list[Example]:
-    """Two sentences on a line, so that a boundary which the splitter misses costs nothing."""
+    """Put two sentences on a line, so that a boundary which the splitter misses costs nothing."""
     if not all(is_final_mark(side[-1]) for side in example):
         return [example]
     other = context.draw()
@@ -52,7 +53,7 @@ def joined(example: Example, context: Context) -> list[Example]:
 
 
 def fragments(example: Example, context: Context) -> list[Example]:
-    """Beside the pair, one of its words or phrases alone, as in a heading, a label or a dictionary."""
+    """Add one of the pair's words or phrases alone, as in a heading, a label or a dictionary."""
     random = context.random
     phrases = _phrases(example, context.lexicon.links(*example), random, random.choice((1, 1, 3, 6)))
     candidates = (Example(example.source[source], example.target[target]) for source, target in phrases)
@@ -68,25 +69,30 @@ def fragments(example: Example, context: Context) -> list[Example]:
 
 
 def placeholders(example: Example, context: Context) -> list[Example]:
-    """Placeholders in the place of some words and their translations, or beside them."""
+    """Put placeholders in the place of some words and their translations, or beside them."""
     if not context.pipeline.numbered:
         return [example]
     random = context.random
-    links, edits = context.lexicon.links(*example), list[_Edit]()
+    links = context.lexicon.links(*example)
+    edits = list[_Edit]()
     for _ in range(random.choice((1, 1, 2, 3))):
         kind = random.choice(_KINDS)
         for source, target in _phrases(example, links, random, random.choice(_LENGTHS.get(kind, (1,)))):
-            words, translation = example.source[source], example.target[target]
+            words = example.source[source]
+            translation = example.target[target]
             if not all(isinstance(unit, str) for unit in words + translation):
                 continue
             text = detokenize(unit for unit in translation if isinstance(unit, str))
             precedes = links.get(source.stop) == target.stop and _is_word(example.source[source.stop], len(text) + 1)
-            if kind == "number":  # it stands where an article does: before a longer word, in both languages
-                fits, text = precedes, "25"
-            elif kind == "symbol" and len(words) == 1:  # such as `&amp;`, it stands for a short word between two others
+            if kind == "number":  # It stands where an article does: before a longer word, in both languages.
+                fits = precedes
+                text = "25"
+            elif kind == "symbol" and len(words) == 1:  # Like `&amp;`, it stands for a short word between two others.
                 fits = precedes and source.start - 1 in links
-            elif kind == "symbol":  # such as an emoji, it follows a phrase and replaces nothing
-                fits, source, target = True, slice(source.stop, source.stop), slice(target.stop, target.stop)
+            elif kind == "symbol":  # Like an emoji, it follows a phrase and replaces nothing.
+                fits = True
+                source = slice(source.stop, source.stop)
+                target = slice(target.stop, target.stop)
             else:
                 fits = kind == "code" or _is_word(words[-1], 3 + (kind == "term"))
             phrase = Phrase(source, target)
@@ -97,7 +103,7 @@ def placeholders(example: Example, context: Context) -> list[Example]:
 
 
 def case(example: Example, context: Context) -> list[Example]:
-    """The first word in its other case. The pipeline shows the case that it finds likelier, and may be wrong."""
+    """Put the first word in its other case. The pipeline shows the case that it finds likelier, and may be wrong."""
     first = example.source[0]
     if not isinstance(first, str) or not context.pipeline.recaser.usual(first.strip(JOINER)).islower():
         return [example]
@@ -105,7 +111,7 @@ def case(example: Example, context: Context) -> list[Example]:
 
 
 def final_punctuation(example: Example, context: Context) -> list[Example]:
-    """No final mark, which the pipeline shows as the usual one: a question then ends in a full stop."""
+    """Drop the final mark. The pipeline shows the usual one instead, so a question then ends in a full stop."""
     if not all(len(side) > 1 and is_final_mark(side[-1]) for side in example):
         return [example]
     return [_completed(Example(example.source[:-1], example.target[:-1]), context)]
@@ -121,13 +127,14 @@ TRANSFORMS: dict[str, Callable[[Example, Context], list[Example]]] = {
 
 
 def _phrases(example: Example, links: Links, random: Random, longest: int) -> Iterator[Phrase]:
-    """Some phrases that begin and end in linked words, and whose translations hold no word linked elsewhere."""
+    """Give some phrases that begin and end in linked words, and whose translations hold no word linked elsewhere."""
     starts = sorted(links)
     for _ in range(ATTEMPTS * bool(starts)):
         start = starts[int(random.random() * len(starts))]
         end = starts[bisect_left(starts, start + longest) - 1] + 1
         places = [links[i] for i in range(start, end) if i in links]
-        first, last = min(places), max(places)
+        first = min(places)
+        last = max(places)
         if last - first + 1 > 1.5 * (end - start) + 1 or 3 * len(places) < 2 * (end - start):
             continue
         if any(first <= j <= last and not start <= i < end for i, j in links.items()):
@@ -139,7 +146,8 @@ def _phrases(example: Example, links: Links, random: Random, longest: int) -> It
 
 def _is_whole(units: list[Unit]) -> bool:
     """Whether it neither begins nor ends inside a word."""
-    first, last = units[0], units[-1]
+    first = units[0]
+    last = units[-1]
     return not ((isinstance(first, str) and first[0] == JOINER) or (isinstance(last, str) and last[-1] == JOINER))
 
 
@@ -148,7 +156,7 @@ def _apart(a: Phrase, b: Phrase) -> bool:
 
 
 def _edited(example: Example, edits: list[_Edit]) -> Example:
-    """With each phrase replaced by its placeholder."""
+    """Replace each phrase with its placeholder."""
     sides = [list(units) for units in example]
     for side, units in enumerate(sides):
         for phrase, placeholder in sorted(edits, key=lambda edit: (-edit[0][side].start, -edit[0][side].stop)):
@@ -161,7 +169,7 @@ def _is_word(unit: Unit, letters: int) -> bool:
 
 
 def _completed(example: Example, context: Context) -> Example:
-    """With the final marks that the pipeline gives to text that has none."""
+    """Add the final marks that the pipeline gives to text that has none."""
     if "" in context.pipeline.endings:
         return example
     marks = ending_tokens(context.pipeline.endings[0], context.pipeline.processor)
@@ -169,8 +177,9 @@ def _completed(example: Example, context: Context) -> Example:
 
 
 def _recased(example: Example, recase: Callable[[str], str], context: Context) -> Example:
-    """With each side's first word recased, if its vocabulary has it whole in that form."""
-    processor, sides = context.pipeline.processor, []
+    """Recase each side's first word, if its vocabulary has it whole in that form."""
+    processor = context.pipeline.processor
+    sides = []
     for (first, *rest), side in zip(example, (processor.source, processor.target), strict=True):
         known = isinstance(first, str) and recase(first) in side.vocabulary.ids
         sides.append([recase(first) if known and isinstance(first, str) else first, *rest])

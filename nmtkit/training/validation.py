@@ -9,7 +9,7 @@ from nmtkit.inference.translator import Translator
 from nmtkit.metrics import Measure
 from nmtkit.text.processor import TextProcessor
 
-CAUTION = 6  # a poor model rambles to the length limit, and can take several times as long as expected
+CAUTION = 6  # A poor model rambles to the length limit, and can take several times as long as expected.
 
 
 class Validator:
@@ -17,13 +17,14 @@ class Validator:
         self.settings = processor.settings
         self.pairs = pairs
         self.lengths = [len(processor.target.encode(target)) + 1 for _, target in pairs]
-        for (source, target), length in zip(pairs, self.lengths, strict=True):  # now, and not when the run is over
+        # It is checked now, and not when the run is over.
+        for (source, target), length in zip(pairs, self.lengths, strict=True):
             check_length(target, max(length, len(processor.source.encode(source)) if isinstance(source, str) else 0))
 
     def measure(
         self, translator: Translator, allowed_seconds: float, expected_seconds: float
     ) -> tuple[float, float, int]:
-        """Loss, BLEU, and the lines that they cover: all, or the even sample that fitted in the time allowed."""
+        """Give loss, BLEU, and the lines that they cover: all, or the even sample that fitted in the time allowed."""
         rounds = min(len(self.pairs), 1 + int(CAUTION * expected_seconds / max(allowed_seconds, 0.1)))
         rows: list[int] = []
         hypotheses: list[str] = []
