@@ -1,1 +1,1 @@
-"""Pictures, by matplotlib."""
+"""Plots, by matplotlib."""

@@ -30,28 +30,30 @@ def drawing(out: Path, size: tuple[float, float], texts: Iterable[str] = ()) -> 
     style = {"font.family": fonts, "text.parse_math": False, "text.usetex": False, "svg.fonttype": "none"}
     with rc_context(style | {"pdf.fonttype": 42}), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure, picture = Figure(figsize=size, layout="constrained"), io.BytesIO()
+        figure = Figure(figsize=size, layout="constrained")
+        image = io.BytesIO()
         yield figure
-        figure.savefig(picture, format=out.suffix[1:].lower(), dpi=120, bbox_inches="tight")
-    write_atomically(out, picture.getvalue())
+        figure.savefig(image, format=out.suffix[1:].lower(), dpi=120, bbox_inches="tight")
+    write_atomically(out, image.getvalue())
 
 
 def label(text: str) -> str:
-    """Short enough to draw, and without the control characters that would break an SVG."""
+    """Shorten a label, and replace the control characters that would break an SVG."""
     shown = "".join("\ufffd" if character < " " else character for character in " ".join(text.split()))
     half = LABEL_CHARACTERS // 2
     return shown if len(shown) <= LABEL_CHARACTERS else f"{shown[:half]}…{shown[-half:]}"
 
 
 def _fonts_for(characters: set[str]) -> tuple[list[str], set[str]]:
-    """The fonts to try in turn, and the characters that none has."""
+    """Give the fonts to try in turn, and the characters that none has."""
 
     def lacking(path: str) -> set[str]:
         font = font_manager.get_font(path)
         return {character for character in characters if not font.get_char_index(ord(character))}
 
-    fonts, characters = [MAIN_FONT], lacking(font_manager.findfont(MAIN_FONT))
-    # Not its own list, which it makes once and so lacks the fonts installed since.
+    fonts = [MAIN_FONT]
+    characters = lacking(font_manager.findfont(MAIN_FONT))
+    # matplotlib's own list is made once, and so lacks the fonts installed since.
     for path in (
         sorted(font_manager.findSystemFonts(), key=lambda path: ("Regular" not in path, path)) if characters else []
     ):
@@ -60,6 +62,6 @@ def _fonts_for(characters: set[str]) -> tuple[list[str], set[str]]:
                 font_manager.fontManager.addfont(path)
                 fonts.append(font_manager.get_font(path).family_name)
                 characters = left
-        except (RuntimeError, OSError):  # a bitmap or colour font
+        except (RuntimeError, OSError):  # It is a bitmap or colour font.
             continue
     return fonts, characters

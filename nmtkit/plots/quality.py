@@ -1,4 +1,4 @@
-"""Pictures of how good a model is."""
+"""Plots of how good a model is."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,10 +17,10 @@ LENGTH_GROUPS = 8
 
 
 class LengthGroup(NamedTuple):
-    shortest: int  # in source words
+    shortest: int  # Lengths are in source words.
     longest: int
     lines: int
-    scores: list[float]  # of each system
+    scores: list[float]  # There is one for each system.
 
 
 def draw_curves(records: Mapping[str, TrainingRecord], out: Path) -> None:
@@ -41,7 +41,7 @@ def draw_curves(records: Mapping[str, TrainingRecord], out: Path) -> None:
 def by_length(
     sources: Text, systems: Sequence[Text], references: Sequence[Text], measure: Measure
 ) -> Iterator[LengthGroup]:
-    """In groups of about equally many lines."""
+    """Score the systems in groups of source length, each with about as many lines."""
     lengths = np.array([len(UNSPACED.sub(" x ", line).split()) for line in sources])
     groups = np.searchsorted(np.quantile(lengths, np.arange(1, LENGTH_GROUPS) / LENGTH_GROUPS), lengths)
     for group in np.unique(groups):
@@ -52,7 +52,7 @@ def by_length(
 
 
 def draw_lengths(groups: Sequence[LengthGroup], names: Sequence[str], out: Path) -> None:
-    """Figure 3 of Sutskever et al. 2014."""
+    """Draw figure 3 of Sutskever et al. 2014."""
     with drawing(out, (6.8, 3.8), names) as figure:
         axes = figure.subplots()
         handles = axes.plot([group.scores for group in groups], "o-")
@@ -67,6 +67,6 @@ def draw_lengths(groups: Sequence[LengthGroup], names: Sequence[str], out: Path)
 
 def _legend(axes: Axes, handles: Sequence[Line2D], names: Iterable[str]) -> None:
     axes.grid(alpha=0.3)
-    # Set afterwards, since matplotlib leaves out a label that begins with an underscore.
+    # The labels are set afterwards, since matplotlib leaves out one that begins with an underscore.
     for text, name in zip(axes.legend(handles, [" "] * len(handles)).get_texts(), names, strict=True):
         text.set_text(label(name))

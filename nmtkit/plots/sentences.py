@@ -1,4 +1,4 @@
-"""Pictures of what a model makes of some sentences."""
+"""Plots of attention and of sentence vectors."""
 
 import math
 from collections.abc import Sequence
@@ -10,15 +10,18 @@ from numpy.typing import NDArray
 from nmtkit.inference.alignment import Part
 from nmtkit.plots.canvas import drawing, label
 
-CELL_INCHES, MARGIN_INCHES, MAX_INCHES = 0.28, 1.5, 14
+CELL_INCHES = 0.28
+MARGIN_INCHES = 1.5
+MAX_INCHES = 14
 COLUMNS = 3
 
 
 def draw_attention(parts: Sequence[Part], out: Path) -> None:
-    """A heat map for each sentence: the source from left to right, and its translation from the top down."""
+    """Draw a heat map for each sentence: the source from left to right, and its translation from the top down."""
     columns = min(COLUMNS, len(parts))
     rows = math.ceil(len(parts) / columns)
-    widest, tallest = max(len(part.source_words) for part in parts), max(len(part.target_words) for part in parts)
+    widest = max(len(part.source_words) for part in parts)
+    tallest = max(len(part.target_words) for part in parts)
     width, height = (min(MAX_INCHES, MARGIN_INCHES + CELL_INCHES * words) for words in (widest, tallest))
     words = [word for part in parts for word in (*part.source_words, *part.target_words)]
     with drawing(out, (columns * width, rows * height), words) as figure:
@@ -38,19 +41,20 @@ def draw_attention(parts: Sequence[Part], out: Path) -> None:
 
 
 def principal_components(vectors: NDArray[np.floating]) -> NDArray[np.floating]:
-    """[N, 2] from `vectors` [N, D]."""
+    """Project `vectors` [N, D] to [N, 2]."""
     left, sizes, _ = np.linalg.svd(vectors - vectors.mean(axis=0), full_matrices=False)
     return (left * sizes)[:, :2]
 
 
 def draw_states(lines: Sequence[str], vectors: NDArray[np.floating], out: Path) -> None:
-    """Figure 2 of Sutskever et al. 2014."""
+    """Draw figure 2 of Sutskever et al. 2014."""
     points = principal_components(vectors)
     with drawing(out, (9, max(5.0, min(MAX_INCHES, 0.25 * len(lines)))), lines) as figure:
         axes = figure.subplots()
         axes.scatter(points[:, 0], points[:, 1], s=18)
-        gap, height = 0.7 * np.ptp(points[:, 1]) / max(14, len(lines)), -math.inf
-        for row in points[:, 1].argsort():  # each label at least a line above the one before
+        gap = 0.7 * np.ptp(points[:, 1]) / max(14, len(lines))
+        height = -math.inf
+        for row in points[:, 1].argsort():  # Each label goes at least a line above the one before.
             height = max(points[row, 1], height + gap)
             place = points[row, 0] + 0.02 * np.ptp(points[:, 0]), height
             line = {"arrowstyle": "-", "color": "0.7", "linewidth": 0.5, "relpos": (0, 0.5)}
