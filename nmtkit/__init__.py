@@ -13,4 +13,5 @@ from nmtkit.errors import NmtkitError
 __version__ = "0.2.0"
 __all__ = ["NmtkitError", "load", "prepare", "rerank", "rescore", "score", "train", "tune"]
 
-logging.getLogger(__name__).addHandler(logging.NullHandler())  # or Python would print our warnings by itself
+# Without a handler, Python would print our warnings by itself.
+logging.getLogger(__name__).addHandler(logging.NullHandler())

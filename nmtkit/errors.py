@@ -32,7 +32,7 @@ def check_known(given: Iterable[str], known: Sequence[str], what: str, place: st
 
 @contextmanager
 def needing(extra: str) -> Iterator[None]:
-    """Around the import of what only that extra installs."""
+    """Wrap the import of a package that only this extra installs."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -44,9 +44,11 @@ def prepare(
     progress: Callable[[str, int, int | None], None] = lambda *_: None,
     **options: Any,
 ) -> "Report":
-    """Run `nmtkit preprocess`. Each of `train` is a bitext's path, or a tuple of two paths. `options` takes its other
-    options, such as `langs=("en", "fr")`, `bpe_merges=8000` or `like="model"`. With `monolingual`, a path is that of
-    `--train-text`."""
+    """Run `nmtkit preprocess`. Each of `train` is a bitext's path, or a tuple of two paths.
+
+    With `monolingual`, a path is that of `--train-text`. `options` takes the command's other options, such as
+    `langs=("en", "fr")`, `bpe_merges=8000` or `like="model"`.
+    """
     from nmtkit.preprocessing.inputs import check_out, open_corpus
     from nmtkit.preprocessing.preprocess import preprocess
 
@@ -59,18 +61,20 @@ def prepare(
 @as_nmtkit_errors()
 @checked
 def train(
-    data: Annotated[FilePath, Option("What `nmtkit preprocess` wrote.", "DIR")] = "prepared",
+    data: Annotated[FilePath, Option("The folder that `nmtkit preprocess` wrote.", "DIR")] = "prepared",
     out: Annotated[FilePath, Option("Folder to write, or to resume.", "DIR")] = "model",
     *,
-    preset: Annotated[str | None, Option("`nmtkit presets` lists them.  [default: default]", "NAME")] = None,
+    preset: Annotated[
+        str | None, Option("A preset, as `nmtkit presets` lists them.  [default: default]", "NAME")
+    ] = None,
     config: Annotated[FilePath | None, Option("Settings applied over the preset.", "FILE.yaml")] = None,
     settings: Mapping[str, Any] | None = None,
     init_from: Annotated[FilePath | None, Option("Start from this model's network and weights.", "DIR")] = None,
-    ensemble: Annotated[int | None, Option("Members, which differ in seed.  [default: 1]", least=1)] = None,
+    ensemble: Annotated[int | None, Option("Models to train, which differ in seed.  [default: 1]", least=1)] = None,
     seconds: float | None = None,
     epochs: Annotated[float | None, Option("Passes over the data, for each member.", above=0)] = None,
     steps: Annotated[int | None, Option("Updates, for each member.", least=1)] = None,
-    seed: Annotated[int | None, Option("For weights, batch order and dropout.  [default: 1]", least=0)] = None,
+    seed: Annotated[int | None, Option("The seed of weights, batches and dropout.  [default: 1]", least=0)] = None,
     force: Annotated[bool, Option("Replace an existing model, once the new one has finished.")] = False,
     device: Device = "auto",
     threads: Threads = None,
@@ -79,9 +83,11 @@ def train(
     stop: Event | None = None,
     started: float | None = None,
 ) -> "list[TrainingRecord]":
-    """Run `nmtkit train`, and give each member's record. `settings` are those of `--set`. Setting `stop` from another thread
-    saves the state and raises KeyboardInterrupt; the same call resumes. `seconds` run from now, or from `started`
-    on `time.monotonic`. Under torchrun, only rank 0 gets the records."""
+    """Run `nmtkit train`, and give each member's record. Under torchrun, only rank 0 gets the records.
+
+    `settings` are those of `--set`. `seconds` run from now, or from `started` on `time.monotonic`. Setting `stop` from
+    another thread saves the state and raises KeyboardInterrupt; the same call resumes.
+    """
     started = started or time.monotonic()
     stop = stop or Event()
     if is_follower():

@@ -36,13 +36,13 @@ Example:
 """
 
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # These come from glibc's malloc.h.
 _OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # in the order of the job
+        return list(self.commands)  # They are listed in the order of the job.
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -60,7 +60,7 @@ class Commands(click.Group):
             raise click.UsageError(str(error)) from None
         except NmtkitError as error:
             raise click.ClickException(str(error)) from None
-        except BrokenPipeError:  # the reader has had enough, as with `| head -1`
+        except BrokenPipeError:  # The reader has had enough, as with `| head -1`.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(0)
         except KeyboardInterrupt:
@@ -70,7 +70,7 @@ class Commands(click.Group):
 
 
 class Terminated(BaseException):
-    """SIGTERM, raised so that unfinished folders are cleared away."""
+    """SIGTERM raises this, so that unfinished folders are cleared away."""
 
 
 def _terminate(_number: int, _frame: object) -> NoReturn:
@@ -104,5 +104,5 @@ def tune_process() -> None:
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_TRIM_THRESHOLD, 1 << 30)
-        mallopt(_MMAP_THRESHOLD, 32 << 20)  # the most that it allows
-        mallopt(_ARENA_MAX, 1)  # a thread's own arena is unmapped whatever the thresholds say
+        mallopt(_MMAP_THRESHOLD, 32 << 20)  # This is the most that it allows.
+        mallopt(_ARENA_MAX, 1)  # A thread's own arena is unmapped whatever the thresholds say.

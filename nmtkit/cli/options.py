@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 import click
 from click.core import ParameterSource
 
-import nmtkit
+from nmtkit import api
 from nmtkit.cli.streams import start_logging
 from nmtkit.config.options import Option, check_value, option_of
 
@@ -25,7 +25,9 @@ def options_of(function: Callable[..., Any], *names: str, **overrides: Any) -> C
 
 
 def option(name: str, annotation: Any, default: Any = None, /, **overrides: Any) -> Callable[[Command], Command]:
-    facts, flag, kind = option_of(annotation) or Option(), name.replace("_", "-"), _first_type(get_args(annotation)[0])
+    facts = option_of(annotation) or Option()
+    flag = name.replace("_", "-")
+    kind = _first_type(get_args(annotation)[0])
 
     def check(_context: click.Context, _parameter: click.Parameter, value: Any) -> Any:
         return value if value in (None, default) else check_value(f"--{flag}", value, annotation)
@@ -34,7 +36,8 @@ def option(name: str, annotation: Any, default: Any = None, /, **overrides: Any)
     if kind is bool:
         return click.option(f"--{flag}" if default is False else f"--{flag}/--no-{flag}", is_flag=True, **settings)
     if get_origin(kind) is tuple:
-        settings["nargs"], kind = len(get_args(kind)), _first_type(get_args(kind)[0])
+        settings["nargs"] = len(get_args(kind))
+        kind = _first_type(get_args(kind)[0])
     return click.option(f"--{flag}", type=_click_type(kind, facts), **settings | overrides)
 
 
@@ -87,7 +90,7 @@ quiet_option = click.option(
     help="Print only warnings and errors.",
 )
 
-text_options = _together(options_of(nmtkit.rerank, "encoding"), quiet_option)
+text_options = _together(options_of(api.rerank, "encoding"), quiet_option)
 references_option = click.option(
     "--ref", "references", multiple=True, required=True, metavar="FILE", help="A reference. May repeat."
 )
@@ -119,6 +122,6 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def with_model(models: tuple[str, ...], **options: Any) -> None:
         hardware = {name: options.pop(name) for name in HARDWARE}
-        command(model=partial(nmtkit.load, *models, **hardware), **options)
+        command(model=partial(api.load, *models, **hardware), **options)
 
-    return _together(model_folders_option, options_of(nmtkit.load, *HARDWARE))(with_model)
+    return _together(model_folders_option, options_of(api.load, *HARDWARE))(with_model)

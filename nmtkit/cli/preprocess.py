@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-import nmtkit
+from nmtkit import api
 from nmtkit.cli.options import given, options_of, quiet_option
 from nmtkit.cli.streams import log
 from nmtkit.config.options import PreprocessOptions
@@ -29,13 +29,13 @@ Example:
     metavar="FILE",
     help="Both sides in TSV, CSV, JSON Lines, TMX or WMT XML. May repeat.",
 )
-@click.option("--valid-bitext", metavar="FILE", help="The same, for validation.")
+@click.option("--valid-bitext", metavar="FILE", help="A bitext for validation.")
 @click.option(
     "--train-text", multiple=True, metavar="FILE", help="One text, for an autoencoder or with --context. May repeat."
 )
-@click.option("--valid-text", metavar="FILE", help="The same, for validation.")
+@click.option("--valid-text", metavar="FILE", help="One text for validation.")
 @options_of(PreprocessOptions)
-@options_of(nmtkit.prepare)
+@options_of(api.prepare)
 @quiet_option
 def preprocess(
     train: tuple[tuple[str, str], ...],
@@ -55,7 +55,7 @@ def preprocess(
     if valid and valid_bitext:
         raise click.UsageError("Give --valid or --valid-bitext, not both.")
     with showing_progress() as show:
-        report = nmtkit.prepare(
+        report = api.prepare(
             *train,
             *train_bitext,
             *train_text,

@@ -14,12 +14,13 @@ from nmtkit.cli.streams import log
 from nmtkit.errors import needing
 from nmtkit.storage.model import TrainingRecord
 
-FIRST_LINE_SECONDS, LINE_SECONDS = 5, 30
+FIRST_LINE_SECONDS = 5
+LINE_SECONDS = 30
 
 
 @contextmanager
 def showing_progress() -> Iterator[Callable[[str, float], None]]:
-    """Give a function of what to say, and of the share that is done."""
+    """Give a function of what to say, and of the fraction that is done."""
     on_terminal = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
     next_line = time.monotonic() + FIRST_LINE_SECONDS
 
@@ -33,7 +34,7 @@ def showing_progress() -> Iterator[Callable[[str, float], None]]:
             log.info(text)
 
     layout = "{percentage:3.0f}%|{bar}| {desc}"
-    tqdm.monitor_interval = 0  # its thread would be in the way of forking
+    tqdm.monitor_interval = 0  # Its thread would be in the way of forking.
     with (
         tqdm(total=1, bar_format=layout, miniters=0, leave=False, disable=not on_terminal) as bar,
         logging_redirect_tqdm(),

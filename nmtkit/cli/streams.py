@@ -10,7 +10,7 @@ log = logging.getLogger("nmtkit")
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    """As UTF-8 whatever the locale, and at once, for a program that waits for the answer."""
+    """Print as UTF-8 whatever the locale, and at once, since a program may be waiting for the answer."""
     content = "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape")
     try:
         with open(sys.stdout.fileno(), "wb", closefd=False) as output:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import nmtkit
+from nmtkit import api
 from nmtkit.backends.host import is_follower
 from nmtkit.cli.options import HARDWARE, complete_preset, options_of, quiet_option, seconds
 from nmtkit.cli.ranks import gpus_to_share, leading_ranks
@@ -24,18 +24,18 @@ Example:
 
 
 @click.command(epilog=EXAMPLE)
-@options_of(nmtkit.train, "data", "out")
-@options_of(nmtkit.train, "preset", shell_complete=complete_preset)
-@options_of(nmtkit.train, "config")
+@options_of(api.train, "data", "out")
+@options_of(api.train, "preset", shell_complete=complete_preset)
+@options_of(api.train, "config")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="A setting applied last. May repeat.")
-@options_of(nmtkit.train, "init_from", "ensemble")
+@options_of(api.train, "init_from", "ensemble")
 @click.option("--time", "seconds", callback=seconds, metavar="90s|10m|2h", help="Wall clock of the whole command.")
-@options_of(nmtkit.train, "epochs", "steps", "seed", "force")
+@options_of(api.train, "epochs", "steps", "seed", "force")
 @click.option("--tensorboard", type=Path, metavar="DIR", help="Also write the curves there, for TensorBoard.")
 @click.option(
     "--ranks", type=click.IntRange(min=1), help="Processes that share each batch.  [default: one for each GPU]"
 )
-@options_of(nmtkit.train, *HARDWARE)
+@options_of(api.train, *HARDWARE)
 @quiet_option
 def train(out: str, overrides: tuple[str, ...], tensorboard: Path | None, ranks: int | None, **options: Any) -> None:
     """Train a model or an ensemble.
@@ -53,7 +53,7 @@ def train(out: str, overrides: tuple[str, ...], tensorboard: Path | None, ranks:
     stop = Event()
     if is_follower():  # Rank 0 does all the reporting and saving.
         _stop_on_signals(stop)
-        nmtkit.train(out=out, stop=stop, **options)
+        api.train(out=out, stop=stop, **options)
         return
     ranks = ranks or gpus_to_share(options["device"])
     with (
@@ -63,8 +63,9 @@ def train(out: str, overrides: tuple[str, ...], tensorboard: Path | None, ranks:
     ):
 
         def on_step(status: "Status") -> None:
-            member, record = status.member, status.record
-            if not stop.is_set():  # only from the first step on is there anything to save
+            member = status.member
+            record = status.record
+            if not stop.is_set():  # Only from the first step on is there anything to save.
                 _stop_on_signals(stop)
             write_curves(member, record)
             show(
@@ -74,7 +75,7 @@ def train(out: str, overrides: tuple[str, ...], tensorboard: Path | None, ranks:
             )
 
         try:
-            records = nmtkit.train(out=out, settings=settings, on_step=on_step, stop=stop, started=started, **options)
+            records = api.train(out=out, settings=settings, on_step=on_step, stop=stop, started=started, **options)
         except KeyboardInterrupt:
             log.warning("Interrupted. The same command resumes from the saved state.")
             raise
