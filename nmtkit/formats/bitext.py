@@ -1,4 +1,4 @@
-"""Parallel text from two line-aligned files, from one file with both sides, from monolingual text, or from a glossary."""
+"""Parallel text from two line-aligned files, one file with both sides, monolingual text or a glossary."""
 
 import re
 from collections import deque

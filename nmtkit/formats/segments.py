@@ -35,7 +35,8 @@ class Segments:
             opening += window
             if not any(map(str.strip, opening)):  # Someone may be waiting for the answer to a blank line.
                 yield opening
-                opening, answered = [], answered + len(opening)
+                answered += len(opening)
+                opening = []
             elif len(opening) >= OPENING_LINES or not root_may_follow(opening):
                 break
         if not (root := root_of(opening[:OPENING_LINES])):

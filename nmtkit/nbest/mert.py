@@ -76,7 +76,7 @@ class LineSearch:
 def _upper_envelopes(
     sentence_index: NDArray[np.intp], offsets: Vector, slopes: Vector
 ) -> tuple[NDArray[np.intp], Vector]:
-    """Give the rows that are their sentence's best for some x, from left to right, and the x at which each takes over."""
+    """Give the rows that are their sentence's best for some x, from left to right, and where each takes over."""
     rows = np.lexsort((-offsets, slopes, sentence_index))
     # Of parallel lines, only the best is kept.
     rows = rows[np.r_[True, (np.diff(slopes[rows]) != 0) | (np.diff(sentence_index[rows]) != 0)]]

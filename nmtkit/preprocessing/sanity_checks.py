@@ -13,7 +13,7 @@ _SUBWORD_MARK = re.compile(r"\w(?:@@|￭) | ▁\w|\w ##\w")
 
 
 def sanity_checks(name: str, lengths: Integers, hashes: Integers, sample: Sequence[Sequence[str]]) -> Iterator[str]:
-    """Give warnings about the text called `name`, from its `lengths` and `hashes` [pairs, 2] and a sample of its pairs."""
+    """Give warnings about the text `name`, from its `lengths` and `hashes` [pairs, 2] and a sample of its pairs."""
     identical = np.mean((hashes[:, 0] == hashes[:, 1]) & (lengths[:, 0] > 0))
     if identical > 0.5:
         yield f"{name}: the sides are identical in {identical:.0%} of the pairs. Check that one is not given twice."
@@ -29,7 +29,7 @@ def sanity_checks(name: str, lengths: Integers, hashes: Integers, sample: Sequen
 
 
 def first_shift(lengths: Integers) -> tuple[int, int] | None:
-    """Give the first stretch in which sources are far more like in length to the targets some lines away, and how far."""
+    """Give the first stretch whose source lengths fit the targets some lines away far better, and how far."""
     size = min(STRETCH, len(lengths) - 2 * MAX_SHIFT)
     if size < MIN_STRETCH:
         return None

@@ -102,7 +102,7 @@ class SlotOrder:
 
 
 def _hints(placeholder: Placeholder, vocabulary: Vocabulary) -> list[str]:
-    """Give what the words around a placeholder must agree with: its kind, a vowel at its start, a term's last letter."""
+    """Give what the words around a placeholder must agree with: its kind, an initial vowel, a term's last letter."""
     kind = placeholder.kind
     text = placeholder.text
     if kind != "term" and _QUANTITY.match(text):

@@ -79,7 +79,7 @@ class Lexicon:
 
 
 def _posteriors(entry_of: Integers, given: Integers, explained: Integers, prior: np.ndarray) -> np.ndarray:
-    """Give [cells]: the probability that each cell's `given` word [entries] explains the token at `explained` [cells]."""
+    """Give [cells]: the probability that a cell's `given` word [entries] explains the token `explained` [cells]."""
     probabilities = np.ones(len(given))
     for _ in range(ITERATIONS):
         posteriors = probabilities[entry_of] * prior

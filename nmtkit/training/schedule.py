@@ -10,7 +10,7 @@ SIGMOID_DELAY = 100  # This is k of Bengio et al., whose inverse sigmoid starts 
 
 
 def lr_factor(config: TrainingConfig, step: int, progress: float) -> float:
-    """Give the fraction of the full learning rate at `step` (from 0), when `progress` (0 to 1) of the budget is spent."""
+    """Give the fraction of the full learning rate at `step` (from 0), with `progress` (0 to 1) of the budget spent."""
     warmup = min(1.0, (step + 1) / (config.warmup_steps + 1))
     decayed = (progress - config.decay_from) / (1 - config.decay_from)
     if decayed < 0 or config.schedule == "constant":
