@@ -3,9 +3,12 @@
 import copy
 from functools import partial
 
+import torch
 from torch import Tensor
+from torch.nn import functional
 
 from nmtkit.models.attention import AdditiveAttention
+from nmtkit.models.convolutional import NormalizedLinear
 from nmtkit.models.decoders import Maxout
 from nmtkit.models.seq2seq import Seq2Seq
 
@@ -21,6 +24,8 @@ def apply_speedups(replica: Seq2Seq) -> Seq2Seq:
             module.match = partial(_additive_match, module)  # type: ignore[method-assign]
         elif type(module) is Maxout:
             module.forward = _maxout  # type: ignore[method-assign]
+        elif type(module) is NormalizedLinear:
+            module.forward = partial(_normalized_linear, module)  # type: ignore[method-assign]
     return replica
 
 
@@ -33,3 +38,8 @@ def _maxout(inputs: Tensor) -> Tensor:
     """Use max(a, b) = a + relu(b - a), whose gradient is cheaper."""
     first, second = inputs.chunk(2, dim=-1)
     return first + (second - first).relu()
+
+
+def _normalized_linear(layer: NormalizedLinear, inputs: Tensor) -> Tensor:
+    """Use the fused kernel behind `torch.nn.utils.weight_norm`, which would store the weights under other names."""
+    return functional.linear(inputs, torch._weight_norm(layer.direction, layer.length[:, None], 0), layer.bias)
