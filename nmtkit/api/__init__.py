@@ -2,12 +2,13 @@
 
 from nmtkit.api.evaluation import plot_attention, plot_curves, plot_lengths, plot_states, score, score_files
 from nmtkit.api.nbest import rerank, rescore, tune
-from nmtkit.api.training import features, info, prepare, presets, train
+from nmtkit.api.training import export, features, info, prepare, presets, train
 from nmtkit.api.translation import chat, embed, load, translate
 
 __all__ = [
     "chat",
     "embed",
+    "export",
     "features",
     "info",
     "load",

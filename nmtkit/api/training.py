@@ -125,6 +125,23 @@ def train(
 
 @as_nmtkit_errors()
 @checked
+def export(
+    model: FilePath,
+    out: FilePath,
+    *,
+    data: Annotated[
+        FilePath | None, Option("The model's prepared data, from which one that lacks a shortlist learns it.", "DIR")
+    ] = None,
+    force: Annotated[bool, Option("Replace an existing model folder.")] = False,
+) -> None:
+    """Run `nmtkit export`: write a small model folder, which runs on a CPU without torch."""
+    from nmtkit.training.export import export_folder
+
+    export_folder(Path(model), Path(out), Path(data) if data else None, force)
+
+
+@as_nmtkit_errors()
+@checked
 def features(
     listing: FilePath,
     out: FilePath,

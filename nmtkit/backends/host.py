@@ -2,11 +2,13 @@
 
 import math
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 OWN_GROUPS = Path("/proc/self/cgroup")
 GROUP_TREE = Path("/sys/fs/cgroup")
+GPU_DEVICES = "/dev/nvidiactl", "/dev/kfd", "/dev/dxg"  # These are CUDA's, ROCm's and WSL's.
 
 
 def is_follower() -> bool:
@@ -19,11 +21,16 @@ def local_ranks() -> int:
     return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
-def usable_cores() -> int:
-    from joblib import cpu_count  # It honours affinity, but sees only the outermost group's quota.
+def has_gpu_driver() -> bool:
+    """Whether there is a driver of NVIDIA's or AMD's that is not hidden from this process."""
+    installed = any(map(os.path.exists, GPU_DEVICES)) or bool(shutil.which("nvidia-smi"))
+    return installed and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
 
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quotas = [*_limits("cpu", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
-    return max(1, min([cpu_count(), *(math.ceil(quota / period) for quota, period in quotas)]) // local_ranks())
+    return max(1, min([cores, *(math.ceil(quota / period) for quota, period in quotas)]) // local_ranks())
 
 
 def usable_memory() -> float:

@@ -18,6 +18,10 @@ def replicate(network: Seq2Seq) -> Seq2Seq:
     return copy.deepcopy(network, {id(weight): weight for weight in network.parameters()})
 
 
+def in_dtype(network: Seq2Seq, dtype: torch.dtype) -> Seq2Seq:
+    return network if dtype == torch.float32 else copy.deepcopy(network).to(dtype)
+
+
 def apply_speedups(replica: Seq2Seq) -> Seq2Seq:
     for module in replica.modules():
         if type(module) is AdditiveAttention:

@@ -15,6 +15,7 @@ import click
 from nmtkit import __version__
 from nmtkit.cli.chat import chat
 from nmtkit.cli.embed import embed
+from nmtkit.cli.export import export
 from nmtkit.cli.features import features
 from nmtkit.cli.info import info
 from nmtkit.cli.plot import plot
@@ -85,7 +86,22 @@ def _end_now(number: int) -> NoReturn:
 
 @click.group(
     cls=Commands,
-    commands=[preprocess, train, translate, rescore, tune, rerank, score, plot, info, presets, embed, features, chat],
+    commands=[
+        preprocess,
+        train,
+        translate,
+        rescore,
+        tune,
+        rerank,
+        score,
+        plot,
+        export,
+        info,
+        presets,
+        embed,
+        features,
+        chat,
+    ],
     epilog=EXAMPLE,
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )

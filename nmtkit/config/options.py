@@ -195,6 +195,9 @@ class SearchOptions:
             "Drop hypotheses this far behind in log-probability; 0 drops none.  [default: from the beam]", "M", least=0
         ),
     ] = None
+    shortlist: Annotated[
+        bool, Option("In int8, search only the common tokens and those that the source calls for.")
+    ] = True
     sample: Annotated[bool, Option("Draw each token by its probability. With --nbest N, draw N times.")] = False
     temperature: Annotated[
         float, Option("The temperature of sampling; lower is more cautious.", least=0.001, most=1000)

@@ -61,6 +61,11 @@ class ModelConfig(Section):
         return self.encoder_width or self.width
 
     @property
+    def aligns(self) -> bool:
+        """Whether it has attention, with a weight for each of the source's own positions."""
+        return self.attention != "none" and self.encoder != "pyramidal"
+
+    @property
     def summary_starts(self) -> bool:
         return self.summary_to in ("first_state", "both")
 

@@ -6,21 +6,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
-from torch.nn import functional
+import numpy as np
 
-from nmtkit.decoding.predictor import Predictor, SourceBatch, select_rows
+from nmtkit.decoding.log_probs import Floats, Indices, LogProbs
+from nmtkit.decoding.predictor import Grid, Predictor, SourceBatch, ranks_in_runs, select_rows
 from nmtkit.errors import NmtkitError
 from nmtkit.text.vocabulary import BOS, EOS
 
 MAX_LOOKAHEAD = 11  # The stopping bound allows for at most this many further tokens.
 MIN_COVERAGE = 1e-10  # Attention can underflow to zero.
-TOP_K_BLOCK = 32
+MIN_LIVE_FRACTION = 0.75  # Finished sentences leave the memory only now and then, since that copies all the rest.
+SAMPLE_TOKENS = 256
+MAX_SURPLUS = 8  # It limits the candidates that are sorted, as a multiple of those that are needed.
+ROUNDING = 1e-4
 
-# It edits the next token's log-probabilities [N, V] in place. They are not renormalised afterwards, so a search
-# score stays the model's own.
-LogitsProcessor = Callable[[Tensor, "BeamState"], None]
+LogitsProcessor = Callable[[LogProbs, "BeamState"], None]  # It edits the log-probabilities in place.
 
 
 class Hypothesis(NamedTuple):
@@ -48,136 +48,161 @@ def default_prune_threshold(beam: int) -> float:
     return math.log(beam)
 
 
-@torch.inference_mode()
+class Candidates(NamedTuple):
+    """Continuations of the live hypotheses, by sentence and then best first. Each array is [candidates]."""
+
+    parents: Indices
+    tokens: Indices
+    cumulative: Floats
+
+
 def beam_search(
     model: Predictor,
     source: SourceBatch,
     max_lengths: Sequence[int],
     config: BeamConfig,
     processors: Sequence[LogitsProcessor] = (),
+    shortlist: Indices | None = None,
 ) -> list[list[Hypothesis]]:
     """Give each sentence's finished hypotheses, best first. Sentence b's have at most `max_lengths[b]` tokens."""
-    beams = BeamState(model, source, max_lengths, config)
-    # [B, K] cumulative log-probabilities, with K = 1 at first. Minus infinity marks an empty slot.
-    cumulative = torch.zeros(len(max_lengths), 1, device=source.mask.device)
-    while beams.active:
-        log_probs = beams.next_log_probs()  # [N, V]
+    beams = BeamState(model, source, max_lengths, config, shortlist)
+    while len(beams.sentences):
+        log_probs = beams.next_log_probs()
         for process in processors:
             process(log_probs, beams)
-
-        # Each hypothesis can end in only one way, so twice the beam leaves a full beam to go on.
-        cumulative, parents, tokens = top_candidates(log_probs, cumulative, 2 * config.beam)  # [B, 2K] each
-        nth_best = cumulative[:, : config.nbest][:, -1:]
-        cumulative.masked_fill_(cumulative < nth_best - config.prune_threshold, -torch.inf)
+        candidates = top_candidates(log_probs, beams.cumulative, beams.sentences, config)
+        sentences = beams.sentences[candidates.parents]
 
         # The candidates in the top K that are EOS become finished hypotheses.
-        is_eos = tokens == EOS
-        ended = (is_eos & (cumulative > -torch.inf))[:, : config.beam].nonzero(as_tuple=True)
-        beams.finish(parents[ended], cumulative[ended])
+        is_eos = candidates.tokens == EOS
+        if is_eos.any():
+            beams.finish(select_rows(candidates, is_eos & (ranks_in_runs(sentences) < config.beam)))
 
         # The best K of the others go on, unless they can no longer reach the n-best list.
-        hopeless = cumulative <= beams.stopping_bounds()[:, None]
-        cumulative.masked_fill_(is_eos | hopeless, -torch.inf)
-        cumulative, ranks = cumulative.topk(min(config.beam, cumulative.size(1)))
-        alive = cumulative > -torch.inf  # [B, K]
-        unfinished = beams.extend(parents.gather(1, ranks)[alive], tokens.gather(1, ranks)[alive])
-        cumulative = cumulative[unfinished]
+        (hopeful,) = (~is_eos & (candidates.cumulative > beams.stopping_bounds()[sentences])).nonzero()
+        beams.extend(select_rows(candidates, hopeful[ranks_in_runs(sentences[hopeful]) < config.beam]))
     return beams.finished
 
 
 class BeamState:
     """The live hypotheses of a batch of sentences, and those that have finished."""
 
-    def __init__(self, model: Predictor, source: SourceBatch, max_lengths: Sequence[int], config: BeamConfig) -> None:
-        sentences = len(max_lengths)
-        self.device = source.mask.device
-        self.finished: list[list[Hypothesis]] = [[] for _ in range(sentences)]  # Each list has its best first.
-        self.active = list(range(sentences))  # These sentences are still searched, so B shrinks as they finish.
-        self.sentence_index = torch.arange(sentences, device=self.device)  # [N]. It indexes `active`.
-        self.prefixes = torch.full((sentences, 1), BOS, device=self.device)  # [N, length]
+    def __init__(
+        self,
+        model: Predictor,
+        source: SourceBatch,
+        max_lengths: Sequence[int],
+        config: BeamConfig,
+        shortlist: Indices | None,
+    ) -> None:
+        count = len(max_lengths)
+        self.finished: list[list[Hypothesis]] = [[] for _ in range(count)]  # Each list has its best first.
+        self.sentences: Indices = np.arange(count)  # [N]. It gives each hypothesis' sentence, and is sorted.
+        self.prefixes: Indices = np.full((count, 1), BOS, np.int64)  # [N, length]
+        self.cumulative: Floats = np.zeros(count)  # [N]. These are log-probabilities.
         self._model = model
         self._config = config
-        self._max_lengths = max_lengths
-        self._memory, self._state = model.encode(source)
-        # [N, S]. It sums the attention on each source token. Padding starts as covered, and no penalty needs none.
-        self._coverage = (~source.mask).float()[:, : None if config.coverage_penalty else 0]
+        self._max_lengths = np.array(max_lengths)
+        self._nth_scores = np.full(count, -np.inf)  # [B]. It holds the last score of each full n-best list.
+        self._memory, self._state = model.encode(source, shortlist)
+        self._in_memory: Indices = self.sentences  # These sentences have a row in the memory.
+        self._parents: Indices = self.sentences  # [N]. It gives each hypothesis' row of the state.
+        self._coverage = (~source.mask).astype(np.float32)  # [N, S]. It sums attention. Padding starts as covered.
 
     @property
     def length(self) -> int:
         """The length of a hypothesis with its next token."""
-        return self.prefixes.size(1)
+        return self.prefixes.shape[1]
 
-    def sentences(self) -> Tensor:
-        """Give [N]: the place in the original batch of each hypothesis' sentence."""
-        return torch.tensor(self.active, device=self.device)[self.sentence_index]
-
-    def next_log_probs(self) -> Tensor:
-        """Run the decoder for one step, and give [N, V]. A hypothesis at its length limit can only end."""
-        step = self._model.decode_step(self.prefixes[:, -1:], self._memory, self._state, self.sentence_index)
+    def next_log_probs(self) -> LogProbs:
+        """Run the decoder for one step. A hypothesis at its length limit can only end."""
+        live = np.bincount(self.sentences).nonzero()[0]
+        if len(live) < MIN_LIVE_FRACTION * len(self._in_memory):
+            self._memory = select_rows(self._memory, self._in_memory.searchsorted(live))
+            self._in_memory = live
+        grid = Grid.of(self._in_memory.searchsorted(self.sentences), len(self._in_memory))
+        step = self._model.decode_step(self.prefixes[:, -1], self._memory, self._state, self._parents, grid)
         self._state = step.state
         if self._config.coverage_penalty:
             if step.attention is None:
                 raise NmtkitError("a coverage penalty needs a model with attention, and this one has none.")
-            self._coverage = self._coverage + step.attention[:, 0]
-        log_probs = step.log_probs[:, 0]
-        must_end = [self.length > self._max_lengths[sentence] for sentence in self.active]
-        if any(must_end):
-            rows = torch.tensor(must_end, device=self.device)[self.sentence_index]
-            log_probs[rows, :EOS] = -torch.inf
-            log_probs[rows, EOS + 1 :] = -torch.inf
-        return log_probs
+            self._coverage = self._coverage[self._parents] + step.attention
+        (must_end,) = (self._max_lengths[self.sentences] < self.length).nonzero()
+        if len(must_end):
+            step.log_probs.keep_only(must_end, np.full_like(must_end, EOS))
+        return step.log_probs
 
-    def finish(self, parents: Tensor, log_probs: Tensor) -> None:
-        """End the hypotheses `parents` here. The coverage penalty is that of Wu et al. 2016, equation 14."""
-        penalties = self._config.coverage_penalty * self._coverage[parents].clamp(MIN_COVERAGE, 1).log().sum(dim=1)
-        columns = self.sentence_index[parents], self.prefixes[parents, 1:], log_probs, penalties
-        for index, tokens, log_prob, penalty in zip(*(column.tolist() for column in columns), strict=True):
-            hypothesis = Hypothesis(tokens, log_prob, self._config.normalize(log_prob, self.length) + penalty)
-            insort(self.finished[self.active[index]], hypothesis, key=lambda each: -each.score)
+    def finish(self, ended: Candidates) -> None:
+        """Add finished hypotheses. The coverage penalty is that of Wu et al. 2016, equation 14."""
+        config = self._config
+        scores = ended.cumulative * config.normalize(1, self.length)
+        if config.coverage_penalty:
+            scores += config.coverage_penalty * np.log(self._coverage[ended.parents].clip(MIN_COVERAGE, 1)).sum(axis=1)
+        columns = self.sentences[ended.parents], self.prefixes[ended.parents, 1:], ended.cumulative, scores
+        for sentence, tokens, log_prob, score in zip(*(column.tolist() for column in columns), strict=True):
+            found = self.finished[sentence]
+            insort(found, Hypothesis(tokens, log_prob, score), key=lambda each: -each.score)
+            if len(found) >= config.nbest:
+                self._nth_scores[sentence] = found[config.nbest - 1].score
 
-    def stopping_bounds(self) -> Tensor:
+    def stopping_bounds(self) -> Floats:
         """Give [B]: the log-probability at which a hypothesis misses the n-best list even if its next tokens are free.
 
         To allow for all the tokens up to the limit would be exact but slow, and to allow for none favours short
         translations. So the lookahead grows with the beam, from none for greedy search.
         """
-        nbest = self._config.nbest
-        scale = self._config.normalize(1, self.length + min(self._config.beam - 1, MAX_LOOKAHEAD))
-        lists = (self.finished[sentence] for sentence in self.active)
-        bounds = [found[nbest - 1].score / scale if len(found) >= nbest else -math.inf for found in lists]
-        return torch.tensor(bounds, device=self.device)
+        return self._nth_scores / self._config.normalize(1, self.length + min(self._config.beam - 1, MAX_LOOKAHEAD))
 
-    def extend(self, parents: Tensor, tokens: Tensor) -> Tensor:
-        """Replace the hypotheses with `parents` [N], each with one more token. Give the sentences that are left."""
-        carried = select_rows([self._state, self._coverage, self.prefixes, self.sentence_index], parents)
-        self._state, self._coverage, prefixes, sentence_index = carried
-        self.prefixes = torch.cat([prefixes, tokens[:, None]], dim=1)
-        unfinished, self.sentence_index = sentence_index.unique_consecutive(return_inverse=True)
-        if len(unfinished) < len(self.active):
-            self.active = [self.active[row] for row in unfinished.tolist()]
-            self._memory = select_rows(self._memory, unfinished)
-        return unfinished
+    def extend(self, chosen: Candidates) -> None:
+        """Replace the hypotheses with the `chosen`, each of which has one more token."""
+        self._parents = chosen.parents
+        self.sentences = self.sentences[chosen.parents]
+        self.prefixes = np.concatenate([self.prefixes[chosen.parents], chosen.tokens[:, None]], axis=1)
+        self.cumulative = chosen.cumulative
 
 
-def top_candidates(log_probs: Tensor, cumulative: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Give each sentence's best continuations: their cumulative log-probabilities, parent rows and tokens [B, count].
+def top_candidates(log_probs: LogProbs, cumulative: Floats, sentences: Indices, config: BeamConfig) -> Candidates:
+    """Give each sentence's 2K best continuations, but for those that are pruned. Both arrays are [N].
 
-    `log_probs` [N, V] has a row for each finite entry of `cumulative` [B, K]. A plain `topk` can cost more than the
-    output layer, so the vocabulary is cut into blocks: the k best tokens lie in the k blocks with the greatest maxima.
+    A hypothesis can end in only one way, so 2K leave a full beam to go on. A top-k over the vocabulary would cost a
+    third as much as the output layer. So each sentence gets a floor, and only the few tokens above it are sorted.
     """
-    rows = (cumulative > -torch.inf).flatten().cumsum(0).view_as(cumulative).sub_(1).clamp_(min=0)  # [B, K]
-    padded = functional.pad(log_probs, (0, -log_probs.size(1) % TOP_K_BLOCK), value=-torch.inf)
-    blocks = padded.unflatten(1, (-1, TOP_K_BLOCK))
-    blocks_per_row = blocks.size(1)
+    count = 2 * config.beam
+    best_tokens, best = log_probs.best()
+    if config.beam == 1:
+        (alive,) = (best > -np.inf).nonzero()
+        return Candidates(alive, best_tokens[alive], cumulative[alive] + best[alive])
 
-    maxima = (functional.embedding(rows, blocks.amax(dim=2)) + cumulative[..., None]).flatten(1)  # [B, K * blocks]
-    chosen = maxima.topk(min(count, maxima.size(1)), sorted=False).indices  # [B, count]
-    slots = chosen // blocks_per_row
-    block_numbers = chosen % blocks_per_row
-    parents = rows.gather(1, slots)
+    firsts: Indices = sentences.searchsorted(sentences)  # [N]. It gives the first hypothesis of each one's sentence.
+    found = None
+    if config.nbest == 1 and config.prune_threshold < math.inf:
+        leaders = np.full(len(sentences), -np.inf)
+        np.maximum.at(leaders, firsts, cumulative + best)
+        found = log_probs.above(leaders[firsts] - config.prune_threshold - cumulative - ROUNDING)
+    if found is None or len(found[0]) > MAX_SURPLUS * count * len(sentences):
+        found = log_probs.above(_floors_from_sample(log_probs, cumulative, firsts, count) - cumulative - ROUNDING)
 
-    candidates = functional.embedding(parents * blocks_per_row + block_numbers, blocks.flatten(0, 1))
-    candidates = candidates.add_(cumulative.gather(1, slots)[..., None]).flatten(1)  # [B, count * TOP_K_BLOCK]
-    best, places = candidates.topk(min(count, candidates.size(1)))
-    block = places // TOP_K_BLOCK
-    return best, parents.gather(1, block), block_numbers.gather(1, block) * TOP_K_BLOCK + places % TOP_K_BLOCK
+    rows, tokens, values = found
+    totals = cumulative[rows] + values
+    owners = firsts[rows]
+    order = np.lexsort((-totals, owners))
+    totals = totals[order]
+    starts = owners.searchsorted(owners)
+    # A sentence with fewer than n candidates loses none: its last one stands for the nth.
+    nth = np.minimum(starts + config.nbest, owners.searchsorted(owners, "right")) - 1
+    kept = (np.arange(len(order)) - starts < count) & (totals >= totals[nth] - config.prune_threshold)
+    return Candidates(rows[order[kept]], tokens[order[kept]], totals[kept])
+
+
+def _floors_from_sample(log_probs: LogProbs, cumulative: Floats, firsts: Indices, count: int) -> Floats:
+    """Give [N]: a score that `count` continuations of each row's sentence reach, judging by the commonest tokens."""
+    sample = log_probs.commonest(max(SAMPLE_TOKENS, count)) + cumulative[:, None].astype(np.float32)
+    starts, sentence_index = np.unique(firsts, return_inverse=True)
+    grid = Grid.of(sentence_index, len(starts))
+    pooled = np.full((grid.rows.size, sample.shape[1]), -np.inf, np.float32)
+    pooled[grid.cells] = sample
+    pooled = pooled.reshape(len(starts), -1)
+    if pooled.shape[1] < count:
+        return np.full(len(firsts), -np.inf)
+    pooled.partition(-count, axis=1)
+    return pooled[sentence_index, -count] * (1 + 1e-6)  # The sample was rounded to fp32.

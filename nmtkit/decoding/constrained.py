@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from nmtkit.decoding.beam_search import BeamState, LogitsProcessor
+from nmtkit.decoding.log_probs import Indices, LogProbs
 
 
 class Constraint(NamedTuple):
@@ -24,33 +24,28 @@ class TokenMask:
     reserved: Sequence[int] = ()  # These appear only where a constraint allows them.
     constraints: Mapping[int, Constraint] = field(default_factory=dict)  # The keys are places in the batch.
 
-    def __call__(self, log_probs: Tensor, beams: BeamState) -> None:
-        as_tensor = beams.sentence_index.new_tensor
-        allowed, banned = self._constrained_places(beams, log_probs.size(1))
-        kept = log_probs.take(as_tensor(allowed)) if allowed else None
-        log_probs.index_fill_(1, as_tensor([*self.banned, *self.reserved]), -torch.inf)
-        if beams.length == 1:
-            log_probs[:, list(self.banned_first)] = -torch.inf
+    def __call__(self, log_probs: LogProbs, beams: BeamState) -> None:
+        allowed, banned = self._constrained(beams)
+        kept = log_probs.get(*allowed) if allowed.size else None
+        log_probs.ban([*self.banned, *self.reserved, *(self.banned_first if beams.length == 1 else ())])
         if kept is not None:
-            log_probs.put_(as_tensor(allowed), kept)
-        if banned:
-            log_probs.put_(as_tensor(banned), log_probs.new_full([len(banned)], -torch.inf))
+            log_probs.set(allowed[0], allowed[1], kept)
+        if banned.size:
+            log_probs.set(banned[0], banned[1], np.full(banned.shape[1], -np.inf, np.float32))
 
-    def _constrained_places(self, beams: BeamState, vocabulary: int) -> tuple[list[int], list[int]]:
-        """Give the places in the flattened [N, V] that the constraints allow, and those that they ban."""
-        allowed: list[int] = []
-        banned: list[int] = []
-        constraints = [self.constraints.get(sentence) for sentence in beams.active] if self.constraints else []
-        if any(constraints):
-            indices = beams.sentence_index.tolist()
-            rows = [(row, each) for row, index in enumerate(indices) if (each := constraints[index])]
-            hypotheses = beams.prefixes.numpy(force=True)[[row for row, _ in rows], 1:].tolist()
-            for (row, constraint), tokens in zip(rows, hypotheses, strict=True):
-                if constraint.allowed:
-                    allowed += [row * vocabulary + token for token in constraint.allowed(tokens)]
-                if constraint.banned:
-                    banned += [row * vocabulary + token for token in constraint.banned(tokens)]
-        return allowed, banned
+    def _constrained(self, beams: BeamState) -> tuple[Indices, Indices]:
+        """Give what the constraints allow, and what they ban. Each is [2, count]: rows, and tokens."""
+        allowed: list[tuple[int, int]] = []
+        banned: list[tuple[int, int]] = []
+        sentences = beams.sentences.tolist() if self.constraints else []
+        rows = [row for row, sentence in enumerate(sentences) if sentence in self.constraints]
+        for row, tokens in zip(rows, beams.prefixes[rows, 1:].tolist() if rows else [], strict=True):
+            constraint = self.constraints[sentences[row]]
+            if constraint.allowed:
+                allowed += [(row, token) for token in constraint.allowed(tokens)]
+            if constraint.banned:
+                banned += [(row, token) for token in constraint.banned(tokens)]
+        return np.array(allowed).T, np.array(banned).T
 
 
 @dataclass(frozen=True)
@@ -60,13 +55,12 @@ class ForcedPrefix:
     prefixes: Sequence[Sequence[int]]
     others: Sequence[LogitsProcessor]
 
-    def __call__(self, log_probs: Tensor, beams: BeamState) -> None:
+    def __call__(self, log_probs: LogProbs, beams: BeamState) -> None:
         position = beams.length - 1
-        next_tokens = [prefix[position] if position < len(prefix) else -1 for prefix in self.prefixes]
-        forced = beams.sentence_index.new_tensor(next_tokens)[beams.sentences()]  # [N]
-        rows = (forced >= 0).nonzero()[:, 0]
-        kept = log_probs[rows, forced[rows]]
+        next_tokens = np.array([prefix[position] if position < len(prefix) else -1 for prefix in self.prefixes])
+        forced = next_tokens[beams.sentences]  # [N]
+        (rows,) = (forced >= 0).nonzero()
+        kept = log_probs.get(rows, forced[rows])
         for process in self.others:
             process(log_probs, beams)
-        log_probs[rows] = -torch.inf
-        log_probs[rows, forced[rows]] = kept
+        log_probs.keep_only(rows, forced[rows], kept)

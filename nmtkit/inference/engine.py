@@ -6,14 +6,13 @@ from itertools import chain
 from typing import TypeVar
 
 import numpy as np
-import torch
 
-from nmtkit.backends.devices import Workers
+from nmtkit.backends.loading import Member
+from nmtkit.backends.workers import Workers
 from nmtkit.decoding.ensemble import Ensemble
 from nmtkit.decoding.predictor import Predictor, SourceBatch, pad_sources
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.arrays import Frames
-from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.sequences import batch_by_size
 from nmtkit.text.pipeline import MAX_TOKENS, Sentence, TextPipeline
 from nmtkit.text.placeholder_finder import PlaceholderFinder
@@ -32,18 +31,22 @@ Result = TypeVar("Result")
 
 
 class Engine:
-    def __init__(
-        self, members: Sequence[Seq2Seq], pipeline: TextPipeline, device: torch.device, workers: Workers
-    ) -> None:
+    def __init__(self, members: Sequence[Member], pipeline: TextPipeline, workers: Workers) -> None:
         self.members = members
         self.model: Predictor = Ensemble(members) if len(members) > 1 else members[0]
         self.pipeline = pipeline
         self.processor = pipeline.processor
         self.targets = TargetReader(pipeline)
-        self.device = device
         self.workers = workers
+        # The members' columns must be the same tokens.
+        first, *others = (member.shortlist for member in members)
+        agree = first and all(
+            other and other.common == first.common and np.array_equal(other.lexicon, first.lexicon) for other in others
+        )
+        self.shortlist = first if agree else None
         vocabulary = self.processor.sizes[1]
-        self.max_hypotheses = max(1, min(MAX_HYPOTHESES[device.type], MAX_LOG_PROBS[device.type] // vocabulary))
+        device = "cuda" if workers.on_gpu else "cpu"
+        self.max_hypotheses = max(1, min(MAX_HYPOTHESES[device], MAX_LOG_PROBS[device] // vocabulary))
 
     @property
     def attends(self) -> bool:
@@ -70,7 +73,7 @@ class Engine:
 
     def source_batch(self, sentences: Sequence[Sentence]) -> SourceBatch:
         in_order = self.processor.in_encoder_order
-        return pad_sources([in_order(s.ids) if s.frames is None else s.frames for s in sentences], self.device)
+        return pad_sources([in_order(s.ids) if s.frames is None else s.frames for s in sentences])
 
     def map_batches(
         self,

@@ -6,9 +6,13 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from nmtkit.config.options import SearchOptions
 from nmtkit.decoding.beam_search import BeamConfig, Hypothesis, LogitsProcessor, beam_search, default_prune_threshold
 from nmtkit.decoding.constrained import Constraint, ForcedPrefix, TokenMask
+from nmtkit.decoding.forced import forced_decode
+from nmtkit.decoding.predictor import Predictor, SourceBatch, pad_tokens
 from nmtkit.decoding.repetition import RepetitionLimits
 from nmtkit.decoding.sampling import Sampler
 from nmtkit.inference.engine import Engine
@@ -33,9 +37,12 @@ class _Job(NamedTuple):
 
 
 class Generator:
-    def __init__(self, engine: Engine, options: SearchOptions, nbest: int) -> None:
+    def __init__(self, engine: Engine, options: SearchOptions, nbest: int, scored: bool) -> None:
+        """Unless they must be `scored`, translations may have a shortlist's scores, which are a little too high."""
         self.engine = engine
         self.options = options
+        self._scored = scored
+        self._shortlist = engine.shortlist if options.shortlist and not options.sample else None
         self.nbest = 1 if options.sample else nbest
         beam = 1 if options.sample else max(options.beam, nbest)
         config = BeamConfig(
@@ -90,11 +97,28 @@ class Generator:
         processors: list[LogitsProcessor] = [replace(self._mask, constraints=constraints)]
         if self.options.sample:
             processors.append(Sampler([job.input.seed for job in batch], self.options))
-        if any(job.prefix for job in batch):
-            prefixes = [self.engine.targets.prefix_ids(job.prefix, job.input.source.slots) for job in batch]
+        prefixes = [
+            self.engine.targets.prefix_ids(job.prefix, job.input.source.slots) if job.prefix else [] for job in batch
+        ]
+        if any(prefixes):
             processors = [ForcedPrefix(prefixes, processors)]
+        model = self.engine.model
         source = self.engine.source_batch([job.input.source for job in batch])
-        return beam_search(self.engine.model, source, [job.max_length for job in batch], config, processors)
+        max_lengths = [job.max_length for job in batch]
+        if not self._shortlist:
+            return beam_search(model, source, max_lengths, config, processors)
+        required = [
+            [*prefix, *(slot.token for slot in job.input.source.slots if slot.token)]
+            for job, prefix in zip(batch, prefixes, strict=True)
+        ]
+        found = beam_search(
+            model, source, max_lengths, config, processors, self._shortlist.select(source.inputs, required)
+        )
+        return (
+            _rescored(model, source, [each[: 2 * config.nbest - 1] for each in found], config)
+            if self._scored
+            else found
+        )
 
     def _postprocess(self, jobs: list[_Job], hypotheses: list[list[Hypothesis]]) -> list[list[Output]]:
         """Restore placeholders, case and endings. Attention is computed only where it must decide what goes where."""
@@ -154,6 +178,22 @@ class Generator:
         """Most translations pass the strictest limits, which spares working out their own."""
         suspect = self._repetition is not None and self._repetition.has_loop(tokens)
         return suspect and (limits := self._repetition_limits(source)) is not None and limits.has_loop(tokens)
+
+
+def _rescored(
+    model: Predictor, source: SourceBatch, found: list[list[Hypothesis]], config: BeamConfig
+) -> list[list[Hypothesis]]:
+    """Give hypotheses their log-probabilities under the whole vocabulary, and rank them by those."""
+    rows = sorted((sentence, hypothesis) for sentence, hypotheses in enumerate(found) for hypothesis in hypotheses)
+    rescored: list[list[Hypothesis]] = [[] for _ in found]
+    if rows:
+        target = pad_tokens([hypothesis.tokens for _, hypothesis in rows])
+        forced = forced_decode(model, source, target, np.array([sentence for sentence, _ in rows])).log_probs
+        for (sentence, (tokens, before, score)), log_prob in zip(rows, forced.sum(axis=1).tolist(), strict=True):
+            rescored[sentence].append(
+                Hypothesis(tokens, log_prob, score + config.normalize(log_prob - before, len(tokens) + 1))
+            )
+    return [sorted(hypotheses, key=lambda each: -each.score) for hypotheses in rescored]
 
 
 def widened(config: BeamConfig, factor: float) -> BeamConfig:

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from nmtkit.decoding.forced import forced_decode, forced_scores
+from nmtkit.decoding.forced import forced_decode
 from nmtkit.decoding.predictor import pad_tokens
 from nmtkit.inference.engine import Engine, Source, check_length
 from nmtkit.text.pipeline import Sentence
@@ -39,10 +38,10 @@ def score_pairs(engine: Engine, lines: Sequence[Source], texts: Sequence[str]) -
 
     def score_batch(batch: list[tuple[int, str]]) -> list[float]:
         rows: dict[int, int] = {}
-        sentence_index = torch.tensor([rows.setdefault(number, len(rows)) for number, _ in batch], device=engine.device)
+        sentence_index = np.array([rows.setdefault(number, len(rows)) for number, _ in batch])
         source = engine.source_batch([sources[number] for number in rows])
-        target = pad_tokens([targets[pair] for pair in batch], engine.device)
-        return forced_scores(engine.model, source, target, sentence_index).tolist()
+        target = pad_tokens([targets[pair] for pair in batch])
+        return forced_decode(engine.model, source, target, sentence_index).log_probs.sum(axis=1).tolist()
 
     # A source's hypotheses stay together and sorted, so that it is encoded once and they share their prefixes.
     distinct = sorted(targets, key=lambda pair: (pair[0], targets[pair]))
@@ -57,13 +56,15 @@ def score_tokens(engine: Engine, pairs: Sequence[tuple[Sentence, list[int]]]) ->
 
     def score_batch(batch: list[tuple[Sentence, list[int]]]) -> list[TokenScores]:
         sources, targets = zip(*batch, strict=True)
-        target = pad_tokens([processor.in_decoder_order(ids) for ids in targets], engine.device)
-        log_probs, weights = forced_decode(engine.model, engine.source_batch(sources), target)
+        target = pad_tokens([processor.in_decoder_order(ids) for ids in targets])
+        log_probs, weights = forced_decode(
+            engine.model, engine.source_batch(sources), target, np.arange(len(batch)), engine.attends
+        )
         results = []
         for row, (source, ids) in enumerate(batch):
             steps = processor.in_decoder_order(list(range(len(ids))))
             columns = processor.in_encoder_order(list(range(source.length)))
-            attention = None if weights is None or not engine.attends else weights[row].numpy()[steps][:, columns]
+            attention = None if weights is None else weights[row, steps][:, columns]
             results.append(TokenScores(log_probs[row, [*steps, len(ids)]].tolist(), attention))
         return results
 
@@ -74,11 +75,9 @@ def sentence_vectors(engine: Engine, lines: Sequence[Source]) -> NDArray[np.floa
     """Give [lines, width]. The vectors of an ensemble's members are concatenated."""
     sources = list(map(engine.read_whole, lines))
 
-    @torch.inference_mode()
     def embed_batch(batch: list[Sentence]) -> list[NDArray[np.float32]]:
         source = engine.source_batch(batch)
-        vectors = torch.cat([member.sentence_vectors(source) for member in engine.members], dim=1)
-        return list(vectors.float().cpu().numpy())
+        return list(np.hstack([member.sentence_vectors(source) for member in engine.members], dtype=np.float32))
 
     vectors = engine.map_batches(embed_batch, sources, [source.length for source in sources], EMBEDDING_BATCH)
-    return np.array(vectors, np.float32).reshape(len(lines), sum(member.config.width for member in engine.members))
+    return np.array(vectors, np.float32).reshape(len(lines), sum(member.width for member in engine.members))

@@ -12,9 +12,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtkit.backends.checkpoint import load_member
-from nmtkit.backends.devices import Hardware, Workers
-from nmtkit.backends.precision import for_inference
+from nmtkit.backends.loading import load_members
 from nmtkit.config.options import NbestSize, Option, SearchOptions, check_value, checked
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.arrays import as_frames
@@ -60,7 +58,6 @@ class Translator:
     def from_folders(
         cls, paths: Sequence[str | PathLike[str]], device: str, threads: int | None, precision: str
     ) -> "Translator":
-        hardware = Hardware.choose(device, threads, precision)
         first, *others = folders = [ModelFolder.open(Path(path)) for path in paths]
         for other in others:
             if difference := first.processor.difference(other.processor):
@@ -68,16 +65,12 @@ class Translator:
                     f"{first.path} and {other.path} have different {difference}, so they cannot form an ensemble. "
                     "Train its members on one prepared folder."
                 )
-        workers = Workers(hardware)
-        members = workers.map(
-            lambda stored: for_inference(load_member(*stored).to(hardware.device), hardware),
-            [(folder, member) for folder in folders for member in folder.reached_members()],
-        )
+        members, workers = load_members(folders, device, threads, precision)
         for folder in folders:
             if not all(folder.record_path(member).exists() for member in folder.members):
                 log.warning("%s has not finished training; using the weights that it has so far.", folder.path)
         pipeline = TextPipeline(first.processor, all(folder.config.augmentation.placeholders for folder in folders))
-        translator = cls(Engine(members, pipeline, hardware.device, workers))
+        translator = cls(Engine(members, pipeline, workers))
         translator._origin = [folder.path.resolve() for folder in folders], device, threads, precision
         return translator
 
@@ -94,7 +87,7 @@ class Translator:
         first_line: the number of the first of these lines in their file, on which samples depend.
         """
         request = self._request(lines, **options)
-        outputs = self._translate(request, 1)
+        outputs = self._translate(request, 1, scored=False)
         self._warn_of_truncation(request, outputs)
         return [output.translations[0].text for output in outputs]
 
@@ -133,7 +126,7 @@ class Translator:
                 "this model has no attention over source words, so it aligns none. Use the default preset."
             )
 
-    def _translate(self, request: _Request, n: int) -> list[LineOutput]:
+    def _translate(self, request: _Request, n: int, scored: bool = True) -> list[LineOutput]:
         """Cut the lines into sentences, search for all of these together, and join each line's results."""
         options = request.options
         seed = secrets.randbits(64) if options.seed is None else options.seed
@@ -144,7 +137,7 @@ class Translator:
             inputs_by_line.append(with_prefix(self.engine, inputs, line.prefix) if line.prefix.strip() else inputs)
         inputs = list(chain.from_iterable(inputs_by_line))
 
-        generator = Generator(self.engine, options, n)
+        generator = Generator(self.engine, options, n, scored)
         outputs = generator.generate(inputs)
         parts = iter(repair(generator, inputs, outputs))
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from nmtkit.config.settings import ModelConfig
+from nmtkit.decoding.predictor import Grid
 from nmtkit.models.encoders import EncoderOutput
 from nmtkit.models.kernels import attend_by_sentence, random_weights
 
@@ -47,14 +48,17 @@ class Attention(nn.Module):
         contexts = weights @ memory.values
         return contexts.transpose(1, 2).flatten(2), weights.detach().mean(dim=1)
 
-    def forward(self, states: Tensor, memory: AttentionMemory, sentence_index: Tensor | None) -> tuple[Tensor, Tensor]:
-        """For the decoder's `states` [N, T, D], give the contexts [N, T, D] and the heads' mean weights [N, T, S]."""
+    def forward(self, states: Tensor, memory: AttentionMemory, grid: Grid | None) -> tuple[Tensor, Tensor]:
+        """For the decoder's `states` [N, T, D], give the contexts [N, T, D] and the heads' mean weights [N, T, S].
+
+        Without a `grid`, row n belongs to sentence n.
+        """
         queries = self.query(states)
-        if sentence_index is None:
+        if grid is None:
             contexts, weights = self.attend(queries, memory)
         else:
             attend = partial(self.attend, memory=memory)
-            contexts, weights = attend_by_sentence(attend, queries, sentence_index, len(memory.keys))
+            contexts, weights = attend_by_sentence(attend, queries, grid)
         return self.output(contexts), weights
 
     def _split_heads(self, vectors: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ class Cell(nn.Module):
         raise NotImplementedError
 
     def forward(self, inputs: Tensor, state: CellState | None = None) -> tuple[Tensor, CellState]:
-        state = state or [inputs.new_zeros(len(inputs), self.width)] * self.vectors
+        state = state or [inputs.new_zeros(inputs.size(0), self.width)] * self.vectors
         outputs = []
         for input_projection in self.from_input(inputs).unbind(1):
             state = self.step(input_projection, state)
@@ -76,15 +76,18 @@ class Lstm(nn.Module):
 
     def __init__(self, inputs: int, width: int, bias: bool = True) -> None:
         super().__init__()
+        self.width = width
         self.kernel = nn.LSTM(inputs, width, bias=bias, batch_first=True)
 
     def step(self, inputs: Tensor, state: CellState) -> CellState:
         hidden, cell = state
-        input_weight, hidden_weight, *biases = self.kernel.all_weights[0]
-        gates = self.linear(inputs, input_weight, *biases[:1]) + self.linear(hidden, hidden_weight, *biases[1:])
-        input_gate, forget_gate, candidate, output_gate = gates.chunk(4, dim=1)
+        input_gate, forget_gate, candidate, output_gate = self.gates(inputs, hidden).split(self.width, dim=1)
         cell = (forget_gate.sigmoid() * cell).addcmul(input_gate.sigmoid(), candidate.tanh())
         return [output_gate.sigmoid() * cell.tanh(), cell]
+
+    def gates(self, inputs: Tensor, hidden: Tensor) -> Tensor:
+        input_weight, hidden_weight, *biases = self.kernel.all_weights[0]
+        return self.linear(inputs, input_weight, *biases[:1]) + self.linear(hidden, hidden_weight, *biases[1:])
 
     def linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         return functional.linear(inputs, weight, bias)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nmtkit.config.settings import ModelConfig
-from nmtkit.decoding.predictor import Memory
+from nmtkit.decoding.predictor import Grid, Memory
 from nmtkit.models.attention import ATTENTIONS
 from nmtkit.models.bridge import BridgeOutput
 from nmtkit.models.decoders import DecoderOutput, add_summary
@@ -95,13 +95,11 @@ class ConvolutionalDecoder(nn.Module):
         states = source.encoded.states
         lengths = source.encoded.mask.sum(1, keepdim=True)
         memory = [attention.project_memory(source.encoded) for attention in self.attentions]  # type: ignore[operator]
-        windows = [states.new_zeros(len(states), self.kernel - 1, states.size(2))] * len(self.layers)
+        windows = [states.new_zeros(states.size(0), self.kernel - 1, states.size(2))] * len(self.layers)
         scale = lengths[..., None].sqrt().to(states.dtype)
         return memory, ConvolutionalState(windows, torch.zeros_like(lengths), source.summary, scale)
 
-    def forward(
-        self, embedded: Tensor, memory: Memory, state: ConvolutionalState, sentence_index: Tensor | None
-    ) -> DecoderOutput:
+    def forward(self, embedded: Tensor, memory: Memory, state: ConvolutionalState, grid: Grid | None) -> DecoderOutput:
         length = embedded.size(1)
         positions = (state.position + torch.arange(length, device=embedded.device)).clamp(max=POSITIONS - 1)
         embedded = add_summary(embedded, state.summary) + functional.embedding(positions, self.position_embeddings)
@@ -113,7 +111,7 @@ class ConvolutionalDecoder(nn.Module):
             windows.append(inputs[:, length:])
             hidden = layer(inputs)
             query = (self.queries[depth](hidden) + embedded) * ROOT_HALF
-            context, attention = self.attentions[depth](query, memory[depth], sentence_index)
+            context, attention = self.attentions[depth](query, memory[depth], grid)
             weights.append(attention)
             hidden = (hidden + self.contexts[depth](context * state.context_scale)) * ROOT_HALF
             states = (states + hidden) * ROOT_HALF

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from nmtkit.config.settings import ModelConfig
-from nmtkit.decoding.predictor import Memory, State
+from nmtkit.decoding.predictor import Grid, Memory, State
 from nmtkit.models.attention import ATTENTIONS
 from nmtkit.models.bridge import BridgeOutput
 from nmtkit.models.cells import CELLS, CellState
@@ -41,7 +41,7 @@ class AttentiveDecoder(nn.Module):
         memory = [attention.project_memory(source.encoded) for attention in self.attentions]  # type: ignore[operator]
         return memory, [source.summary, *source.initial_states]
 
-    def forward(self, embedded: Tensor, memory: Memory, state: State, sentence_index: Tensor | None) -> DecoderOutput:
+    def forward(self, embedded: Tensor, memory: Memory, state: State, grid: Grid | None) -> DecoderOutput:
         summary, *cell_states = state
         hidden = self.dropout(add_summary(embedded, summary))  # [N, T, D]
         next_state = [summary]
@@ -52,7 +52,7 @@ class AttentiveDecoder(nn.Module):
             hidden = hidden + self.dropout(outputs)
             if depth < len(self.attentions):
                 queries = self.attention_norms[depth](hidden)
-                context, weights = self.attentions[depth](queries, memory[depth], sentence_index)
+                context, weights = self.attentions[depth](queries, memory[depth], grid)
                 hidden = hidden + self.dropout(context)
         return DecoderOutput(self.final_norm(hidden), next_state, weights)
 
@@ -87,34 +87,30 @@ class PlainDecoder(RecurrentStack):
 
     def initial_state(self, source: BridgeOutput) -> tuple[Memory, PlainState]:
         memory = self.attention.project_memory(source.encoded) if self.attention else []
-        input_feed = source.summary.new_zeros(len(source.summary), self.config.width * self.config.input_feeding)
+        input_feed = source.summary.new_zeros(source.summary.size(0), self.config.width * self.config.input_feeding)
         return memory, PlainState(source.initial_states, source.summary, input_feed)
 
-    def forward(
-        self, embedded: Tensor, memory: Memory, state: PlainState, sentence_index: Tensor | None
-    ) -> DecoderOutput:
+    def forward(self, embedded: Tensor, memory: Memory, state: PlainState, grid: Grid | None) -> DecoderOutput:
         embedded = self.dropout(embedded)
         # Where a step needs the one before it to have passed through every layer, no layer can take a whole sequence.
         step_by_step = self.attends_first or self.config.input_feeding
         if not step_by_step or embedded.size(1) == 1:
-            return self._decode(embedded, memory, state, sentence_index)
+            return self._decode(embedded, memory, state, grid)
         features = []
         weights = []
         for token in embedded.split(1, dim=1):
-            outputs, state, attention = self._decode(token, memory, state, sentence_index)
+            outputs, state, attention = self._decode(token, memory, state, grid)
             features.append(outputs)
             if attention is not None:
                 weights.append(attention)
         return DecoderOutput(torch.cat(features, dim=1), state, torch.cat(weights, dim=1) if weights else None)
 
-    def _decode(
-        self, embedded: Tensor, memory: Memory, state: PlainState, sentence_index: Tensor | None
-    ) -> DecoderOutput:
+    def _decode(self, embedded: Tensor, memory: Memory, state: PlainState, grid: Grid | None) -> DecoderOutput:
         length = embedded.size(1)
         contexts = [state.summary[:, None].expand(-1, length, -1)]
         weights = None
         if self.attention and self.attends_first:  # Bahdanau et al. attend from the previous state.
-            context, weights = self.attention(state.layers[-1][0][:, None], memory, sentence_index)
+            context, weights = self.attention(state.layers[-1][0][:, None], memory, grid)
             contexts.append(context)
         inputs = torch.cat([embedded, *contexts, state.input_feed[:, None].expand(-1, length, -1)], dim=2)
         hidden = embedded  # [N, T, D]
@@ -124,7 +120,7 @@ class PlainDecoder(RecurrentStack):
             inputs = hidden = self.add_and_norm(depth, hidden, outputs)
             cell_states.append(cell_state)
         if self.attention and not self.attends_first:  # Luong et al. attend from the current state.
-            context, weights = self.attention(hidden, memory, sentence_index)
+            context, weights = self.attention(hidden, memory, grid)
             contexts.append(context)
         features = self._read_out(hidden, contexts, embedded)
         input_feed = features[:, -1] if self.config.input_feeding else state.input_feed

@@ -100,10 +100,11 @@ class PyramidalEncoder(BidirectionalEncoder):
         states = self.dropout(embedded)
         final_states = []
         for depth in range(len(self.rightward)):
-            pairs = functional.pad(states * mask[..., None], (0, 0, 0, mask.size(1) % 2)).unflatten(1, (-1, 2))
+            padded = functional.pad(states * mask[..., None], (0, 0, 0, mask.size(1) % 2))
+            first, second = padded[:, ::2], padded[:, 1::2]
             mask = mask[:, ::2]
-            outputs, state = self.both_directions(depth, pairs.flatten(2), mask)
-            states = self.add_and_norm(depth, pairs.mean(dim=2), outputs)
+            outputs, state = self.both_directions(depth, torch.cat([first, second], dim=2), mask)
+            states = self.add_and_norm(depth, (first + second) / 2, outputs)
             final_states.append(state)
         return EncoderOutput(states, states, mask, final_states)
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from nmtkit.decoding.predictor import Grid
+
 
 class Dropout(nn.Module):
     """It does nothing until training gives it a rate and a generator, so a network needs no training mode."""
@@ -41,18 +43,12 @@ def last_real_state(states: Tensor, mask: Tensor) -> Tensor:
 
 
 def attend_by_sentence(
-    attend: Callable[[Tensor], tuple[Tensor, Tensor]], queries: Tensor, sentence_index: Tensor, sentences: int
+    attend: Callable[[Tensor], tuple[Tensor, Tensor]], queries: Tensor, grid: Grid
 ) -> tuple[Tensor, Tensor]:
     """Apply `attend`, which takes queries [B, Q, D], to the hypotheses' `queries` [N, T, D].
 
     A sentence's hypotheses are only more queries of the same memory, so the memory is never copied for them.
-    Each gets a slot in a grid [B, K].
     """
-    first_rows = torch.searchsorted(sentence_index, sentence_index)
-    ranks = torch.arange(len(sentence_index), device=sentence_index.device) - first_rows
-    beam = int(ranks.max()) + 1
-    slots = sentence_index * beam + ranks
-    grid = queries.new_zeros(sentences * beam, *queries.shape[1:]).index_put_((slots,), queries)
-    results = attend(grid.view(sentences, -1, grid.size(2)))
-    contexts, weights = (result.reshape(*grid.shape[:2], -1).index_select(0, slots) for result in results)
+    results = attend(queries[grid.rows].flatten(1, 2))
+    contexts, weights = (each.reshape(-1, queries.size(1), each.size(2))[grid.cells] for each in results)
     return contexts, weights

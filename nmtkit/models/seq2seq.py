@@ -1,11 +1,11 @@
-"""Embeddings, an encoder, a bridge, a decoder and an output layer, as a `Predictor`."""
+"""Embeddings, an encoder, a bridge, a decoder and an output layer."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from nmtkit.config.settings import ModelConfig
-from nmtkit.decoding.predictor import Memory, SourceBatch, State, Step
+from nmtkit.decoding.predictor import Grid, Memory, SourceBatch, State
 from nmtkit.errors import NmtkitError
 from nmtkit.models.attention import ATTENTIONS
 from nmtkit.models.bridge import Bridge, BridgeOutput
@@ -60,11 +60,6 @@ class Seq2Seq(nn.Module):
     def for_processor(cls, config: ModelConfig, processor: TextProcessor) -> "Seq2Seq":
         return cls(config, *processor.sizes, arrays=bool(processor.settings.source_features))
 
-    @property
-    def aligns(self) -> bool:
-        """Whether it has attention, with a weight for each of the source's own positions."""
-        return self.config.attention != "none" and self.config.encoder != "pyramidal"
-
     def initialize(self) -> None:
         for name, weight in self.named_parameters():
             if self.config.init_range:
@@ -81,35 +76,34 @@ class Seq2Seq(nn.Module):
         return functional.embedding(tokens, table, sparse=self.sparse_gradients)
 
     def encode(self, source: SourceBatch) -> tuple[Memory, State]:
-        bridged = self._run_encoder(source)
+        return self.start_decoder(self.run_encoder(source))
+
+    def run_encoder(self, source: SourceBatch) -> BridgeOutput:
+        if self.arrays:
+            embedded = self.source_projection(source.inputs.to(self.source_projection.weight.dtype))
+        else:
+            embedded = self.embed(source.inputs, self.source_embeddings)
+        return self.bridge(self.encoder(embedded, source.mask))
+
+    def start_decoder(self, bridged: BridgeOutput) -> tuple[Memory, State]:
         memory, state = self.decoder.initial_state(bridged)
         if self.config.summary_to == "first_input":  # Vinyals et al. 2015 feed the summary once, before BOS.
             summary = self.bridge.summarize(bridged.encoded, self.config.summary)
             state = self.decoder(summary[:, None], memory, state, None).state
         return memory, state
 
-    def decode(
-        self, tokens: Tensor, memory: Memory, state: State, sentence_index: Tensor | None = None
-    ) -> DecoderOutput:
+    def decode(self, tokens: Tensor, memory: Memory, state: State, grid: Grid | None = None) -> DecoderOutput:
         """Run the decoder up to the output layer, which training computes together with its loss."""
-        return self.decoder(self.embed(tokens, self.target_embeddings), memory, state, sentence_index)
+        return self.decoder(self.embed(tokens, self.target_embeddings), memory, state, grid)
 
     def output_layer(self, features: Tensor) -> Tensor:
         return functional.linear(features, self.output_weight, self.output_bias)
 
-    def decode_step(self, tokens: Tensor, memory: Memory, state: State, sentence_index: Tensor | None = None) -> Step:
-        features, state, attention = self.decode(tokens, memory, state, sentence_index)
-        log_probs = self.output_layer(features).log_softmax(dim=2, dtype=torch.float32)
-        return Step(log_probs, state, attention if self.aligns else None)
+    def log_probs(self, features: Tensor) -> Tensor:
+        """Give [..., V] in fp32, from the decoder's `features` [..., D]."""
+        return self.output_layer(features).float().log_softmax(dim=-1)
 
-    def sentence_vectors(self, source: SourceBatch) -> Tensor:
-        """Give [B, D]: the summary, or the mean of the encoder's states if training never used a summary."""
-        encoded = self._run_encoder(source).encoded
-        return self.bridge.summarize(encoded, "mean" if self.config.summary_to == "none" else self.config.summary)
-
-    def _run_encoder(self, source: SourceBatch) -> BridgeOutput:
-        if self.arrays:
-            embedded = self.source_projection(source.inputs.to(self.output_bias.dtype))
-        else:
-            embedded = self.embed(source.inputs, self.source_embeddings)
-        return self.bridge(self.encoder(embedded, source.mask))
+    def summarize(self, bridged: BridgeOutput) -> Tensor:
+        """Give the sentence vectors [B, D]: the summary, or the mean of the states if training never used one."""
+        how = "mean" if self.config.summary_to == "none" else self.config.summary
+        return self.bridge.summarize(bridged.encoded, how)

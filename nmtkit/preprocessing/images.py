@@ -9,7 +9,7 @@ import transformers
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from nmtkit.backends.devices import Hardware, Workers
+from nmtkit.backends.devices import Hardware
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.arrays import writing_array
 from nmtkit.preprocessing.file_lists import ListedFile
@@ -74,7 +74,7 @@ def write_vectors(
 ) -> None:
     """Write a vector for each line. An image is computed once, and its vector is kept only until its last line."""
     encoder = ImageEncoder(network, hardware)
-    workers = Workers(hardware)
+    workers = hardware.workers()
     size = BATCH_IMAGES[hardware.device.type]
     paths = [each.path.resolve() for each in listed]
     last_rows = {path: row for row, path in enumerate(paths)}

@@ -49,7 +49,8 @@ def _model(folder: ModelFolder) -> tuple[TextProcessor, dict[str, Any]]:
 
 def _member(folder: ModelFolder, member: int) -> dict[str, Any]:
     facts: dict[str, Any] = {"finished": folder.record_path(member).exists()}
-    if facts["finished"] or folder.weights_path(member).exists():
+    facts["graphs"] = folder.graphs_path(member).exists()
+    if (facts["finished"] and not facts["graphs"]) or folder.weights_path(member).exists():
         with reading(folder.weights_path(member), SafetensorError) as path, safe_open(path, "np") as file:
             facts["parameters"] = sum(math.prod(file.get_slice(name).get_shape()) for name in file.offset_keys())
     if record := folder.record(member):

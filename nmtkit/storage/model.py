@@ -1,17 +1,18 @@
-"""The model folder, but for its tensors. Reading it needs no torch."""
+"""The model folder, and where each member's files are. Reading it needs no torch."""
 
 import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel
-from safetensors import SafetensorError, safe_open
 
 from nmtkit.config.loading import read_config
 from nmtkit.config.settings import Config
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.folders import MANIFEST, FolderKind, reading
+from nmtkit.storage.tensors import Arrays, load_arrays, read_metadata
 from nmtkit.text.processor import PROCESSOR_FILES, TextProcessor
 
 CONFIG = "config.yaml"
@@ -21,7 +22,7 @@ STATE = "state"
 PARENT = f"{STATE}/parent"
 _FILES = (
     *map(re.escape, (*PROCESSOR_FILES, CONFIG, DATA_FINGERPRINT, MANIFEST)),
-    r"member-\d+\.(safetensors|json)(\.part)?",
+    r"member-\d+\.(safetensors|graphs|json)(\.part)?",
 )
 MODEL = FolderKind("model", "train", (STATE, PARENT, f"({PARENT}/)?({'|'.join(_FILES)})", f"{STATE}/{_FILES[-1]}"))
 
@@ -78,8 +79,31 @@ class ModelFolder:
     def members(self) -> range:
         return range(1, self.config.ensemble + 1)
 
+    def data_fingerprint(self) -> str:
+        with reading(self.path / DATA_FINGERPRINT) as path:
+            return path.read_text().strip()
+
     def weights_path(self, member: int) -> Path:
         return self.path / f"member-{member}.safetensors"
+
+    def graphs_path(self, member: int) -> Path:
+        return self.path / f"member-{member}.graphs"
+
+    def only_has_graphs(self, member: int) -> bool:
+        """Whether `nmtkit export` has left out the member's fp32 weights."""
+        return self.graphs_path(member).exists() and not self.weights_path(member).exists()
+
+    def weights(self, member: int) -> Arrays:
+        if self.only_has_graphs(member):
+            raise NmtkitError(
+                f"{self.weights_path(member)} is missing or damaged, so the model runs only in int8 on a CPU. "
+                "If `nmtkit export` wrote this folder, use the one that it was exported from."
+            )
+        with reading(self.weights_path(member)) as path:
+            weights, _ = load_arrays(path)
+            if not all(each.dtype == np.float32 and np.isfinite(each).all() for each in weights.values()):
+                raise ValueError("its weights are not finite fp32 numbers")
+        return weights
 
     def record_path(self, member: int) -> Path:
         """Give the path of the file that is written when a member's training has finished."""
@@ -98,8 +122,8 @@ class ModelFolder:
         """Give the record of a member that has finished or has saved its state."""
         if not self.state_path(member).exists():
             return self.finished_record(member)
-        with reading(self.state_path(member), SafetensorError) as path, safe_open(path, "np") as file:
-            return TrainingRecord.model_validate_json(file.metadata()["record"])
+        with reading(self.state_path(member)) as path:
+            return TrainingRecord.model_validate_json(read_metadata(path)["record"])
 
     def reached_members(self) -> list[int]:
         """Give every member, or, while training is unfinished, those that it has reached."""

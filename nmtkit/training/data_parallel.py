@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nmtkit.backends.devices import Workers
 from nmtkit.backends.speedups import apply_speedups, replicate
+from nmtkit.backends.workers import Workers
 from nmtkit.errors import is_out_of_memory
 from nmtkit.models.cells import Lstm
 from nmtkit.models.kernels import Dropout

@@ -7,7 +7,9 @@ from typing import Any
 from torch import Tensor
 
 from nmtkit.backends.checkpoint import empty_network, load_member
+from nmtkit.backends.graphs import load_graphs
 from nmtkit.config.loading import read_config
+from nmtkit.decoding.shortlist import Shortlist
 from nmtkit.errors import NmtkitError
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.model import CONFIG, PARENT, ModelFolder
@@ -40,6 +42,11 @@ class Parent:
         record = self.folder.record(self.members[0])
         own = record.validations[-1].epoch if record and record.validations else 0
         return round(self.folder.config.training.dropout_start_epochs + own, 2)
+
+    @property
+    def shortlist(self) -> Shortlist | None:
+        graphs = load_graphs(self.folder, self.members[0])
+        return graphs.shortlist if graphs else None
 
     def check_fits(self, network: Seq2Seq) -> None:
         """`network` may be on the meta device."""

@@ -28,20 +28,19 @@ class Criterion:
     def __call__(self, network: Seq2Seq, pairs: Sequence[Pair], teacher_forcing: float, seed: int) -> Tensor:
         """Give the loss of a batch, summed over its target tokens."""
         sources, targets = zip(*pairs, strict=True)
-        source = SourceBatch(*map(self._to_device, pad_sources(sources, torch.device("cpu"))))
-        target = pad_tokens(targets, torch.device("cpu"))  # [B, T]
-        sample = self.sampler.draw(target.numpy(), seed) if self.sampler else None
-        real = self._to_device((target.flatten() != PAD).nonzero()[:, 0])  # [M]
-        target = self._to_device(target)
+        source = SourceBatch(*map(self._to_device, pad_sources(sources)))
+        target = pad_tokens(targets)  # [B, T]
+        sample = self.sampler.draw(target, seed) if self.sampler else None
+        real = self._to_device(np.flatnonzero(target != PAD))  # [M]
+        labels = self._to_device(target[target != PAD])  # [M]
 
         memory, state = network.encode(source)
-        previous = shift_right(target)
+        previous = self._to_device(shift_right(target))
         if teacher_forcing < 1:
             previous = scheduled_sampling(network, previous, memory, state, teacher_forcing, seed + 1)
         features = network.decode(previous, memory, state).features  # [B, T, D]
 
         features = features.flatten(0, 1).index_select(0, real)  # [M, D]
-        labels = target.flatten()[real]  # [M]
         if sample is None:
             bias = network.output_bias
             smoothing = torch.full(bias.shape, self.label_smoothing / len(bias), device=self.device)
@@ -52,8 +51,8 @@ class Criterion:
         self, network: Seq2Seq, features: Tensor, labels: Tensor, sample: "VocabularySample"
     ) -> Tensor:
         """Jean et al. 2015. Importance weights correct both the predicted and the smoothed distribution."""
-        tokens = self._to_device(torch.from_numpy(sample.tokens))
-        importance = self._to_device(torch.from_numpy(sample.importance).float())
+        tokens = self._to_device(sample.tokens)
+        importance = self._to_device(sample.importance.astype(np.float32))
         correction = importance.log()
         smoothing = self.label_smoothing * importance / importance.sum()
         weight = network.embed(tokens, network.output_weight)
@@ -61,8 +60,9 @@ class Criterion:
         loss = chunked_cross_entropy(features, weight, bias, torch.searchsorted(tokens, labels), smoothing)
         return loss + len(labels) * smoothing @ correction  # This constant keeps the full softmax's scale.
 
-    def _to_device(self, tensor: Tensor) -> Tensor:
+    def _to_device(self, array: NDArray[Any]) -> Tensor:
         """From pinned memory, a GPU fetches a batch by itself, so the CPU can run ahead and make the next ones."""
+        tensor = torch.from_numpy(array)
         return tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
 
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from nmtkit.backends.devices import Hardware, Workers
-from nmtkit.backends.precision import in_dtype
+from nmtkit.backends.devices import Hardware
+from nmtkit.backends.speedups import in_dtype
+from nmtkit.backends.workers import Workers
 from nmtkit.config.settings import TrainingConfig
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.training.batches import Pair, target_tokens

@@ -13,7 +13,8 @@ from threading import Event
 
 import torch
 
-from nmtkit.backends.devices import Hardware, Workers
+from nmtkit.backends.devices import Hardware
+from nmtkit.backends.export import CannotExport, Exporter
 from nmtkit.config.settings import Budget, Config
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.folders import (
@@ -23,7 +24,6 @@ from nmtkit.formats.folders import (
     hidden_sibling,
     kind_of,
     locked,
-    reading,
     write_atomically,
     write_lines,
 )
@@ -33,10 +33,12 @@ from nmtkit.storage.prepared import PreparedData
 from nmtkit.training.auto_config import check_memory, choose_settings, default_budget, memory_estimate
 from nmtkit.training.distributed import Ranks
 from nmtkit.training.finetune import Parent
+from nmtkit.training.shortlist import inherit_shortlist, learn_shortlist
 from nmtkit.training.trainer import Run, Setup, Status, Trainer
 
 log = logging.getLogger(__name__)
 
+SHORTLIST_FRACTION = 0.01  # At most this fraction of a time budget goes to learning the shortlist.
 EXIT_SECONDS = 0.7  # This much of a time budget is left for Python to start and to unload torch.
 
 
@@ -60,14 +62,15 @@ def train_ensemble(
         if config.budget == Budget():
             config = config.model_copy(update={"budget": default_budget(data.target)})
             log.info(f"no budget given: chose {config.budget.epochs:g} epochs from the corpus size (see --time)")
-        setup = Setup(config, data, hardware, Workers(hardware), ranks)
+        setup = Setup(config, data, hardware, hardware.workers(), ranks)
         with _own_folder(out, setup, force) as (folder, parent):
             place = f"{ranks.count} ranks, each with" if ranks.count > 1 else "with"
             log.info(f"training {out} on {len(data.source):,} pairs, {place} {hardware}")
             if chosen := [f"{key}={value}" for key, value in folder.config.flat().items() if key in config.automatic]:
                 log.info(f"chose {', '.join(chosen)}")
             ranks.broadcast_message([folder.config.model_dump(), data.fingerprint])
-            records = _train_members(Run(replace(setup, config=folder.config), folder, parent, on_step, stop), started)
+            setup = replace(setup, config=folder.config)
+            records = _train_members(Run(setup, folder, parent, _exporter(setup, folder), on_step, stop), started)
             ranks.broadcast_message(None)
         return records
 
@@ -84,6 +87,22 @@ def _train_members(run: Run, started: float) -> list[TrainingRecord]:
             started = time.monotonic()
         records.append(record)
     return records
+
+
+def _exporter(setup: Setup, run: ModelFolder) -> Exporter | None:
+    """Trace the network before it is trained, so that every checkpoint is fast to translate with."""
+    if all(map(run.finished_record, run.members)):
+        return None
+    config = setup.config
+    shortlist = learn_shortlist(setup.data, SHORTLIST_FRACTION * (config.budget.seconds or math.inf))
+    parent = Parent(run.path / PARENT, run.processor) if (run.path / PARENT).exists() else None
+    if config.init_from and not (parent and parent.only_encoder):
+        shortlist = inherit_shortlist(shortlist, parent.shortlist if parent else None)
+    try:
+        return Exporter(setup.new_network(1), shortlist)
+    except CannotExport as error:
+        log.warning(f"Warning: this network cannot be exported ({error}), so it will translate on torch, more slowly.")
+        return None
 
 
 @contextmanager
@@ -171,9 +190,9 @@ def _check_feasible(out: Path, setup: Setup, new: bool, parent: Parent | None = 
 
 def _check_same_run(folder: ModelFolder, config: Config, data: PreparedData) -> None:
     remedy = "Choose another --out, or replace it with --force."
-    with reading(folder.path / DATA_FINGERPRINT) as path:
-        if path.read_text().strip() != data.fingerprint:
-            raise NmtkitError(f"{folder.path} holds a run on other data. {remedy}")
+    if folder.only_has_graphs(1) or folder.data_fingerprint() != data.fingerprint:
+        what = "an exported model" if folder.only_has_graphs(1) else "a run on other data"
+        raise NmtkitError(f"{folder.path} holds {what}. {remedy}")
     stored = folder.config.flat()
     wanted = config.with_choices(stored).flat()  # What is `auto` stays as it was chosen, maybe on another machine.
     if config.init_from and _is_copy(folder.path / PARENT, Path(config.init_from)):  # It has only moved.

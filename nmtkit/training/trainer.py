@@ -14,8 +14,12 @@ import torch
 from torch import Tensor
 
 from nmtkit.backends.checkpoint import load_tensors, save_tensors
-from nmtkit.backends.devices import Hardware, Stopped, Workers
-from nmtkit.backends.precision import for_inference
+from nmtkit.backends.devices import Hardware
+from nmtkit.backends.export import Exporter
+from nmtkit.backends.loading import Member
+from nmtkit.backends.onnx_predictor import OnnxPredictor
+from nmtkit.backends.torch_predictor import TorchPredictor
+from nmtkit.backends.workers import Stopped, Workers
 from nmtkit.config.settings import Config
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.folders import reading, write_lines
@@ -60,20 +64,24 @@ class Setup:
     def augmenter(self) -> Augmenter:
         return Augmenter(self.data, self.config.augmentation)
 
+    def new_network(self, member: int) -> Seq2Seq:
+        with _seeding, torch.random.fork_rng(devices=[]):
+            seed = np.random.SeedSequence([self.config.seed, member]).generate_state(1)[0]
+            torch.default_generator.manual_seed(int(seed))
+            network = Seq2Seq.for_processor(self.config.model, self.data.processor)
+            network.initialize()
+        return network
+
     def new_state(self, member: int) -> TrainState:
         config = self.config
-        seed = [config.seed, member]
-        with _seeding, torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
-            network = Seq2Seq.for_processor(config.model, self.data.processor)
-            network.initialize()
+        network = self.new_network(member)
         sample_size = config.training.softmax_sample
         return TrainState(
             network,
             config.training,
             self.hardware,
             self.workers,
-            seed=seed,
+            seed=[config.seed, member],
             sampler=VocabularySampler(self.data.target_counts, sample_size) if sample_size else None,
             ranks=self.ranks,
             max_tokens=tokens_that_fit(network, config, self.hardware, self.workers.count),
@@ -111,6 +119,7 @@ class Run:
     setup: Setup
     folder: ModelFolder
     parent: Parent | None
+    exporter: Exporter | None  # It is None if the network runs on torch alone.
     on_step: Callable[[Status], None]
     stop: Event
 
@@ -210,7 +219,14 @@ class Trainer:
     def _validate(self, allowed_seconds: float = math.inf) -> None:
         self._check_finite()
         started = self.clock.elapsed
-        translator = self._translator(for_inference(self.state.result, self.setup.hardware), self.run.stop)
+        hardware = self.setup.hardware
+        if hardware.int8 and self.run.exporter:  # The scores are then those that `translate` will get.
+            member: Member = OnnxPredictor(
+                self.run.exporter.graphs(self.state.result), threads=self.setup.workers.cores_each
+            )
+        else:
+            member = TorchPredictor(self.state.result, hardware.dtype)
+        translator = self._translator(member, self.run.stop)
         loss, bleu, lines = self.validator.measure(translator, allowed_seconds, self.clock.validation_seconds())
         result = Validation(
             step=self.record.steps,
@@ -229,13 +245,16 @@ class Trainer:
         scores = f"validation loss {loss:.3f}, BLEU {bleu:.2f}{result.coverage}"
         log.info(f"member {self.member}, epoch {result.epoch:.2f}: {scores}")
 
-    def _translator(self, network: Seq2Seq, stop: Event | None = None) -> Translator:
+    def _translator(self, member: Member, stop: Event | None = None) -> Translator:
         setup = self.setup
-        engine = Engine([network], setup.augmenter.pipeline, setup.hardware.device, setup.workers.until(stop))
+        engine = Engine([member], setup.augmenter.pipeline, setup.workers.until(stop))
         return Translator(engine, warns=False)
 
     def _save_weights(self) -> None:
-        save_tensors(self.run.folder.weights_path(self.member), self.state.result.state_dict())
+        folder = self.run.folder
+        save_tensors(folder.weights_path(self.member), self.state.result.state_dict())
+        if self.run.exporter:
+            self.run.exporter.graphs(self.state.result).save(folder, self.member)
 
     def _save_state(self) -> None:
         self._check_finite()
@@ -266,7 +285,9 @@ class Trainer:
         """Nothing is saved from weights that give a non-finite loss, on the last batch or on a validation pair."""
         source, target = min(self.setup.data.validation[:10], key=lambda pair: len(pair[1]))
         finite = all(self.setup.workers.map(lambda weight: bool(weight.sum().isfinite()), self.state.weights.values()))
-        if not finite or not math.isfinite(self._translator(self.state.network).score([source], [target])[0]):
+        if not finite or not math.isfinite(
+            self._translator(TorchPredictor(self.state.network)).score([source], [target])[0]
+        ):
             raise self._diverged()
 
     def _diverged(self) -> NmtkitError:
@@ -290,7 +311,7 @@ def follow(data_path: Path, hardware: Hardware, stop: Event) -> None:
                 raise NmtkitError(
                     f"rank {ranks.rank} has other prepared data than rank 0. Give every host the same folder."
                 )
-            setup = Setup(Config.model_validate(settings), data, hardware, Workers(hardware), ranks)
+            setup = Setup(Config.model_validate(settings), data, hardware, hardware.workers(), ranks)
             order = ranks.broadcast_message()
             while order:
                 member, step, _ = order

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import click
-from joblib import cpu_count
 
-CORES = cpu_count()
+from nmtkit.backends.host import usable_cores
+
+CORES = usable_cores()
 
 
 class Done(NamedTuple):
@@ -26,6 +27,7 @@ def set_up(peers: Path) -> None:
         "PATH": os.pathsep.join(map(str, folders)),
         "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1",  # the peers' checkpoints are pickles
         "BENCHMARK_PYTHON": sys.executable,
+        "PEER_PYTHON": str(peers / "opennmt/bin/python"),
         "CUDA_VISIBLE_DEVICES": "",
     }
 

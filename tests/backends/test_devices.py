@@ -5,8 +5,8 @@ import subprocess
 import sys
 from functools import partial
 
-import joblib
 import pytest
+import torch
 from helpers import DATA, patches, refusal, run
 
 from nmtkit.backends import host
@@ -46,7 +46,7 @@ def test_the_limits_of_enclosing_control_groups_hold(tmp_path, monkeypatch, own,
         (tmp_path / name).write_text(f"{content}\n")
     monkeypatch.setattr(host, "OWN_GROUPS", tmp_path / "own")
     monkeypatch.setattr(host, "GROUP_TREE", tmp_path)
-    monkeypatch.setattr(joblib, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     hardware = Hardware.choose("cpu")
     assert (hardware.cores, hardware.memory) == (3, 3e9)
 
@@ -119,3 +119,14 @@ def test_forked_children_translate_load_and_train(model, tmp_path):
     command = [sys.executable, "-c", FORKING, model, DATA]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("instructions", "dtype"),
+    [(["avx2"], torch.float32), (["avx2", "avx512_bf16"], torch.bfloat16), (["neon"], torch.float32)],
+)
+def test_auto_trains_in_bf16_only_where_the_cpu_has_it_and_searches_in_int8_on_all(monkeypatch, instructions, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(instructions, True))
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    chosen = Hardware.choose("cpu")
+    assert (chosen.dtype, chosen.int8) == (dtype, True)

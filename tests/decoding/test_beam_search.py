@@ -3,14 +3,15 @@
 import math
 from itertools import product
 
+import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from nmtkit.decoding.beam_search import BeamConfig, beam_search, default_prune_threshold, top_candidates
 from nmtkit.decoding.constrained import TokenMask
-from nmtkit.decoding.forced import forced_scores
+from nmtkit.decoding.forced import forced_decode
+from nmtkit.decoding.log_probs import LogProbs
 from nmtkit.decoding.predictor import SourceBatch, Step, pad_tokens
 from nmtkit.text.vocabulary import BOS, EOS, PAD, UNK
 
@@ -25,29 +26,26 @@ class Table:
     def __init__(self, probabilities):
         self.probabilities = probabilities
 
-    def encode(self, source):
+    def encode(self, source, shortlist=None):
         return source.inputs[:, 0], source.inputs[:, :0]
 
-    def decode_step(self, tokens, memory, state, sentence_index=None):
-        history = torch.cat([state, tokens], dim=1)
-        table = torch.zeros(*tokens.shape, 6)
-        for row, position in product(*map(range, tokens.shape)):
-            source = memory[row if sentence_index is None else sentence_index[row]].item()
-            words = tuple(history[row, 1 : state.size(1) + position + 1].tolist())
-            for token, probability in self.probabilities(source, words).items():
-                table[row, position, token] = probability
+    def decode_step(self, tokens, memory, state, parents, grid):
+        history = np.column_stack([state[parents], tokens])
+        table = np.full((len(tokens), 6), -np.inf, np.float32)
+        for row, source in enumerate(memory[grid.cells // grid.rows.shape[1]].tolist()):
+            for token, probability in self.probabilities(source, tuple(history[row, 1:].tolist())).items():
+                table[row, token] = math.log(probability)
         # It looks at the source's first token for an A, and at its second for a B.
-        return Step(table.log(), history, torch.stack([tokens == A, tokens == B], dim=2) * 0.3 + 0.1)
+        return Step(LogProbs(table), history, np.column_stack([tokens == A, tokens == B]) * 0.3 + 0.1)
 
 
 def random_table(source, words):
-    generator = torch.Generator().manual_seed(hash((source, words)) % 2**32)
-    return dict(zip((EOS, A, B, UNK), torch.randn(4, generator=generator).softmax(0).tolist(), strict=True))
+    weights = np.exp(np.random.default_rng(hash((source, words)) % 2**32).normal(size=4))
+    return dict(zip((EOS, A, B, UNK), (weights / weights.sum()).tolist(), strict=True))
 
 
 def batch_of(rows):
-    tokens = torch.tensor(rows)
-    return SourceBatch(tokens, torch.ones_like(tokens, dtype=torch.bool))
+    return SourceBatch(np.array(rows), np.ones_like(rows, bool))
 
 
 def search(probabilities, sources, limits, banned_first=(), **options):
@@ -104,9 +102,9 @@ def test_a_batch_equals_its_sentences_alone_and_scores_equal_forced_scores(beam,
             found == search(random_table, [source], [limit], beam=beam, nbest=nbest, prune_threshold=prune_threshold)[0]
         )
         assert len(found) >= min(nbest, 3)
-        targets = pad_tokens([hypothesis.tokens for hypothesis in found], torch.device("cpu"))
-        forced = forced_scores(Table(random_table), batch_of([[source]]), targets, torch.zeros(len(found)).long())
-        assert [hypothesis.log_prob for hypothesis in found] == pytest.approx(forced.tolist(), abs=1e-5)
+        targets = pad_tokens([hypothesis.tokens for hypothesis in found])
+        forced = forced_decode(Table(random_table), batch_of([[source]]), targets, np.zeros(len(found), int))
+        assert [hypothesis.log_prob for hypothesis in found] == pytest.approx(forced.log_probs.sum(axis=1), abs=1e-5)
 
 
 def test_the_length_limit_is_each_sentences_own():
@@ -123,17 +121,26 @@ def test_a_wide_beam_does_not_collapse_to_short_output():
     assert search(table, [0], [20], beam=30)[0][0].tokens == [A] * 8
 
 
-@given(st.integers(1, 3000), st.integers(1, 24), st.integers(0, 100))
-def test_the_best_continuations_are_those_of_a_plain_topk(vocabulary, count, seed):
-    torch.manual_seed(seed)
-    totals = torch.randn(3, 4).masked_fill(torch.arange(4) >= torch.randint(1, 5, (3, 1)), -torch.inf)
-    alive = totals.isfinite()
-    grid = torch.randn(3, 4, vocabulary)
-    best, parents, tokens = top_candidates(grid[alive], totals, count)
-    expected = (grid + totals[..., None]).flatten(1).topk(min(count, 4 * vocabulary)).values
-    real = best.isfinite()
-    assert best[real].equal(expected[expected.isfinite()])
-    assert best[real].equal(grid[alive][parents[real], tokens[real]] + totals[alive][parents[real]])
+@given(
+    st.integers(1, 3000),
+    st.integers(2, 200),
+    st.integers(1, 3),
+    st.sampled_from([0.5, 3, math.inf]),
+    st.integers(0, 99),
+)
+def test_the_best_continuations_are_those_of_a_full_sort(vocabulary, beam, nbest, threshold, seed):
+    random = np.random.default_rng(seed)
+    sentences = np.repeat([0, 2, 3], random.integers(1, 5, 3))
+    cumulative = random.normal(size=len(sentences)) - 40
+    values = random.normal(size=(len(sentences), vocabulary)).astype(np.float32)
+    values[random.random(values.shape) < 0.1] = -np.inf
+    expected = []
+    for sentence in 0, 2, 3:
+        cells = np.argwhere((sentences == sentence)[:, None] & np.isfinite(values)).tolist()
+        best = sorted(((cumulative[row] + values[row, token], row, token) for row, token in cells), reverse=True)
+        expected += [each for each in best[: 2 * beam] if each[0] >= best[:nbest][-1][0] - threshold]
+    found = top_candidates(LogProbs(values), cumulative, sentences, BeamConfig(beam, nbest, prune_threshold=threshold))
+    assert list(zip(found.cumulative, found.parents, found.tokens, strict=True)) == expected
 
 
 @pytest.mark.parametrize("source", range(1, 6))

@@ -4,19 +4,20 @@ import random
 from contextlib import suppress
 from itertools import cycle
 
+import numpy as np
 import torch
 
-from nmtkit.backends.devices import Hardware, Workers
+from nmtkit.backends.devices import Hardware
+from nmtkit.backends.torch_predictor import TorchPredictor
 from nmtkit.config.loading import preset_names, resolve_config
-from nmtkit.decoding.forced import forced_scores
-from nmtkit.decoding.predictor import pad_sources, pad_tokens
+from nmtkit.decoding.forced import forced_decode
+from nmtkit.decoding.predictor import SourceBatch, pad_sources, pad_tokens
 from nmtkit.errors import NmtkitError
 from nmtkit.models.attention import ATTENTIONS
 from nmtkit.models.cells import CELLS
 from nmtkit.models.seq2seq import DECODERS, ENCODERS, Seq2Seq
 from nmtkit.training.step import TrainState
 
-CPU = torch.device("cpu")
 VOCABULARY = 12
 SOURCES = [[4, 5, 6, 7, 8, 9], [10], [7, 7, 5]]
 TARGETS = [[4, 5], [6, 7, 8, 9, 4], [11, 4, 4]]
@@ -73,7 +74,19 @@ def network(config=CONFIGS["default"], seed=0):
 
 
 def scores(model, sources=SOURCES, targets=TARGETS):
-    return forced_scores(model, pad_sources(sources, CPU), pad_tokens(targets, CPU), torch.arange(len(sources)))
+    """Give the log-probabilities of the pairs under a network or a predictor."""
+    predictor = TorchPredictor(model) if isinstance(model, Seq2Seq) else model
+    forced = forced_decode(predictor, pad_sources(sources), pad_tokens(targets), np.arange(len(sources)))
+    return torch.from_numpy(forced.log_probs.sum(axis=1))
+
+
+def source_tensors(sources=SOURCES):
+    return SourceBatch(*map(torch.from_numpy, pad_sources(sources)))
+
+
+def whole_sequence(model, tokens, sources=SOURCES):
+    """Give log-probabilities [B, T, V] in one pass, as in training."""
+    return model.log_probs(model.decode(torch.as_tensor(tokens), *model.encode(source_tensors(sources))).features)
 
 
 PAIRS = [([4, 5, 6], [7, 8]), ([9], [4, 5, 6, 7]), ([5, 5], [9, 9, 4]), ([8, 7, 6, 5], [4]), ([4], [6, 6])]
@@ -85,4 +98,4 @@ def train_state(preset, *overrides, threads=1, precision="fp32", sampler=None, v
     network = Seq2Seq(config.model, 10, vocabulary)
     network.initialize()
     hardware = Hardware.choose("cpu", threads, precision)
-    return TrainState(network, config.training, hardware, Workers(hardware), sampler=sampler)
+    return TrainState(network, config.training, hardware, hardware.workers(), sampler=sampler)

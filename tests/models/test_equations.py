@@ -1,5 +1,6 @@
 """Each part, against its paper's equations."""
 
+import numpy as np
 import pytest
 import torch
 from helpers.networks import CONFIGS, SOURCES, TARGETS, network, scores, settings
@@ -7,6 +8,7 @@ from torch.nn import functional
 
 from nmtkit.backends.speedups import apply_speedups, replicate
 from nmtkit.config.loading import resolve_config
+from nmtkit.decoding.predictor import Grid
 from nmtkit.models.attention import ATTENTIONS
 from nmtkit.models.cells import CELLS
 from nmtkit.models.encoders import EncoderOutput
@@ -102,7 +104,8 @@ def test_an_attention(name, sentence_index):
     memory = attention.project_memory(
         EncoderOutput(states, states, torch.arange(5) < torch.tensor(lengths)[:, None], [])
     )
-    contexts, weights = attention(queries, memory, sentence_index and torch.tensor(sentence_index))
+    grid = sentence_index and Grid(*map(torch.from_numpy, Grid.of(np.array(sentence_index), 3)))
+    contexts, weights = attention(queries, memory, grid)
     for row, sentence in enumerate(rows):
         context, expected = attend(name, attention, queries[row, 1], states[sentence, : lengths[sentence]])
         torch.testing.assert_close(contexts[row, 1], context)

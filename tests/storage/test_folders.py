@@ -61,7 +61,15 @@ def test_a_damaged_file_is_named(model, tmp_path, name, damage):
     if DAMAGE[damage]:
         (copy / name).write_bytes(DAMAGE[damage]((model / name).read_bytes()))
     with pytest.raises(nmtkit.NmtkitError, match=f"{name} is missing or damaged"):
-        nmtkit.load(copy)
+        nmtkit.load(copy, precision="fp32")
+
+
+@pytest.mark.parametrize("damage", ["cut", "edited"])
+def test_damaged_graphs_are_named(model, tmp_path, damage):
+    graphs = shutil.copytree(model, tmp_path / "model") / "member-2.graphs"
+    graphs.write_bytes(DAMAGE[damage](graphs.read_bytes()))
+    with pytest.raises(nmtkit.NmtkitError, match=r"member-2\.graphs is missing or damaged"):
+        nmtkit.load(graphs.parent, device="cpu")
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ import copy
 import numpy as np
 import pytest
 import torch
-from helpers.networks import CPU, PAIRS, SOURCES, network, train_state
+from helpers.networks import PAIRS, SOURCES, network, source_tensors, train_state, whole_sequence
 from torch.nn import functional
 
 from nmtkit.config.loading import resolve_config
-from nmtkit.decoding.predictor import pad_sources, pad_tokens, shift_right
+from nmtkit.decoding.predictor import pad_tokens, shift_right
 from nmtkit.text.vocabulary import BOS, PAD
 from nmtkit.training.loss import VocabularySampler, chunked_cross_entropy, scheduled_sampling
 from nmtkit.training.optimizers import optimizer_for, orthogonalize
@@ -36,10 +36,10 @@ def test_steps_on_any_workers_equal_the_papers_plain_sgd(threads, clip):
     theirs = copy.deepcopy(ours.network)
     optimizer = torch.optim.SGD(theirs.parameters(), lr=0.7)
     sources, targets = zip(*PAIRS, strict=True)
-    source, target = pad_sources(sources, CPU), pad_tokens(targets, CPU)
+    target = pad_tokens(targets)
     for step in range(3):
-        log_probs = theirs.decode_step(shift_right(target), *theirs.encode(source)).log_probs
-        loss = functional.nll_loss(log_probs.mT, target, ignore_index=PAD, reduction="sum")
+        log_probs = whole_sequence(theirs, shift_right(target), sources)
+        loss = functional.nll_loss(log_probs.mT, torch.from_numpy(target), ignore_index=PAD, reduction="sum")
         optimizer.zero_grad()
         (loss / len(PAIRS)).backward()
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), clip)
@@ -162,10 +162,10 @@ def test_teacher_forcing_decays_to_its_final_chance(kind, chances):
 
 @pytest.mark.parametrize("ratio", [0, 0.7])
 def test_scheduled_sampling_draws_each_token_from_the_network_given_the_mixed_prefix(ratio):
-    model, source = network(), pad_sources(SOURCES[:1] * 20_000, CPU)
+    model, source = network(), source_tensors(SOURCES[:1] * 20_000)
     true = torch.tensor([[BOS, 4, 5]]).expand(len(source.mask), -1)
     mixed = scheduled_sampling(model, true, *model.encode(source), ratio, seed=1)
-    own = model.decode_step(mixed[:, :-1], *model.encode(source)).log_probs.exp()  # [B, 2, V]
+    own = whole_sequence(model, mixed[:, :-1], SOURCES[:1] * 20_000).exp()  # [B, 2, V]
     expected = ratio * functional.one_hot(true[:, 1:], 12) + (1 - ratio) * own
     assert (mixed[:, 0] == BOS).all()
     torch.testing.assert_close(

@@ -10,6 +10,7 @@ import torch
 from helpers import COMMAND, DATA, EXACT, SMALL, contents, refusal, run, sample, sample_files, train_here, write
 
 import nmtkit
+from nmtkit.storage.model import ModelFolder
 from nmtkit.training import trainer, validation
 
 
@@ -101,16 +102,12 @@ def test_the_best_weights_are_kept_not_the_last(prepared, tmp_path, monkeypatch)
     bleus, snapshots = iter([10.0, 30.0, 20.0]), []
 
     def measure(_validator, translator, *_):
-        snapshots.append(translator.engine.model.output_bias.tolist())
+        snapshots.append(translator.engine.model.network.output_bias.tolist())
         return 1.0, next(bleus), 150
 
     monkeypatch.setattr(validation.Validator, "measure", measure)
     train_here(prepared, tmp_path / "model", "budget.steps=6", "training.validations=3")
-    assert (
-        nmtkit.load(tmp_path / "model", precision="fp32").engine.model.output_bias.tolist()
-        == snapshots[1]
-        != snapshots[2]
-    )
+    assert ModelFolder.open(tmp_path / "model").weights(1)["output_bias"].tolist() == snapshots[1] != snapshots[2]
 
 
 def test_a_time_budget_is_shared_and_the_schedule_fitted_to_it(prepared, tmp_path, monkeypatch):
