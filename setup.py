@@ -22,6 +22,7 @@ setup(
         "boltons>=23",
         "click>=8.2",
         "filelock>=3.14",
+        "msgspec>=0.20",
         "numpy>=1.26",
         "onnx>=1.18",
         "onnxruntime>=1.23",

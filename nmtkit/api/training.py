@@ -24,7 +24,7 @@ from nmtkit.formats.lines import FilePath, Files, TextFile
 
 if TYPE_CHECKING:
     from nmtkit.preprocessing.preprocess import Report
-    from nmtkit.storage.model import TrainingRecord
+    from nmtkit.storage.record import TrainingRecord
     from nmtkit.training.trainer import Status
 
 

@@ -90,7 +90,6 @@ def translate(
     **options: Any,
 ) -> Throughput:
     """Run `nmtkit translate`. Each window of lines that has arrived is translated and written at once."""
-    from nmtkit.formats.bitext import read_terms
     from nmtkit.formats.markup import REFERENCE
     from nmtkit.formats.segments import Segments
     from nmtkit.text.glossary import Glossary
@@ -103,6 +102,8 @@ def translate(
         translator.check_attends()
     options["protect"] = protect
     if terms:
+        from nmtkit.formats.bitext import read_terms
+
         pairs = read_terms(TextFile(terms, encoding), translator.processor.settings.languages)
         log.info(f"read {len(pairs):,} term{'s' * (len(pairs) > 1)} from {terms}")
         options["terms"] = Glossary(pairs)

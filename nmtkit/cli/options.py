@@ -1,6 +1,7 @@
 """Click options made from the API's annotations, and those that several commands share."""
 
 import inspect
+import os
 import re
 from collections.abc import Callable
 from functools import partial, wraps
@@ -121,6 +122,7 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def with_model(models: tuple[str, ...], **options: Any) -> None:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that search has no use for.
         hardware = {name: options.pop(name) for name in HARDWARE}
         command(model=partial(api.load, *models, **hardware), **options)
 

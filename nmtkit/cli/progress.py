@@ -12,7 +12,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from nmtkit.cli.streams import log
 from nmtkit.errors import needing
-from nmtkit.storage.model import TrainingRecord
+from nmtkit.storage.record import TrainingRecord
 
 FIRST_LINE_SECONDS = 5
 LINE_SECONDS = 30

@@ -10,7 +10,8 @@ import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, wraps
-from typing import Annotated, Any, Literal, ParamSpec, TypeVar
+from types import UnionType
+from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
 from nmtkit.errors import UsageError, check_known
 from nmtkit.formats.lines import FilePath
@@ -68,18 +69,33 @@ def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
 
 
 def check_value(name: str, value: Any, annotation: Any) -> Any:
-    from pydantic import ValidationError
-
     if isinstance(annotation, str) or annotation in (Any, inspect.Parameter.empty):  # A quoted type is not imported.
         return value
+    converted = value if _has_type(value, annotation) else _convert(name, value, annotation)
     try:
-        converted = _adapter(annotation).validate_python(value)
         return None if converted is None else (option_of(annotation) or Option()).check(converted)
+    except ValueError as error:
+        raise UsageError(f"{name} cannot be {reprlib.repr(value)}: {error}.") from None
+
+
+def _has_type(value: Any, kind: Any) -> bool:
+    """Most values need no conversion, and then a short job need not wait for pydantic's import."""
+    origin = get_origin(kind)
+    if origin in (Annotated, Union, UnionType):
+        return any(_has_type(value, each) for each in get_args(kind))
+    if origin is Literal:
+        return type(value) is str and value in get_args(kind)
+    return type(value) is kind or (origin is Callable and callable(value))
+
+
+def _convert(name: str, value: Any, annotation: Any) -> Any:
+    from pydantic import ValidationError
+
+    try:
+        return _adapter(annotation).validate_python(value)
     except ValidationError as error:
         reason = " or ".join(dict.fromkeys(each["msg"].removeprefix("Input should be ") for each in error.errors()[:2]))
         raise UsageError(f"{name} cannot be {reprlib.repr(value)}. Expected: {reason}.") from None
-    except ValueError as error:
-        raise UsageError(f"{name} cannot be {reprlib.repr(value)}: {error}.") from None
 
 
 def option_of(annotation: Any) -> Option | None:

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from boltons.fileutils import atomic_save
-from filelock import FileLock, Timeout
 
 from nmtkit.errors import NmtkitError
 
 MANIFEST = "manifest.json"
 LOCK = ".lock"
+GRAPHS_SUFFIX = ".graphs"  # Such a file holds its own checksum.
 FORMAT_VERSION = 3
 MAX_CHECKSUMMED_BYTES = 100_000_000  # Larger files go unchecked, so that training starts at once on any corpus.
 
@@ -111,7 +111,9 @@ class FolderKind:
 
     def _write_manifest(self, folder: Path) -> None:
         files = (path for path in sorted(folder.iterdir()) if path.is_file() and not _is_litter(path))
-        small = [path for path in files if path.stat().st_size <= MAX_CHECKSUMMED_BYTES]
+        small = [
+            path for path in files if path.stat().st_size <= MAX_CHECKSUMMED_BYTES and path.suffix != GRAPHS_SUFFIX
+        ]
         checksums = {path.name: _checksum(path) for path in small}
         manifest = {"kind": self.name, "format_version": FORMAT_VERSION, "crc32": checksums}
         write_lines(folder / MANIFEST, [json.dumps(manifest, indent=2)])
@@ -180,6 +182,8 @@ def check_space(folder: Path, needed: int) -> None:
 
 @contextmanager
 def locked(folder: Path, complaint: str) -> Iterator[None]:
+    from filelock import FileLock, Timeout  # It is slow to import, and reading a folder needs no lock.
+
     _check_ordinary(folder / LOCK, folder)
     lock = FileLock(folder / LOCK, blocking=False)
     try:

@@ -69,7 +69,7 @@ class Translator:
         for folder in folders:
             if not all(folder.record_path(member).exists() for member in folder.members):
                 log.warning("%s has not finished training; using the weights that it has so far.", folder.path)
-        pipeline = TextPipeline(first.processor, all(folder.config.augmentation.placeholders for folder in folders))
+        pipeline = TextPipeline(first.processor, all(folder.numbers_placeholders for folder in folders))
         translator = cls(Engine(members, pipeline, workers))
         translator._origin = [folder.path.resolve() for folder in folders], device, threads, precision
         return translator

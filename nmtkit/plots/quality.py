@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from nmtkit.metrics import Measure, Text
 from nmtkit.plots.canvas import drawing, label
-from nmtkit.storage.model import TrainingRecord
+from nmtkit.storage.record import TrainingRecord
 from nmtkit.text.scripts import UNSPACED
 
 LENGTH_GROUPS = 8

@@ -2,18 +2,23 @@
 
 import re
 import shutil
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
+import msgspec
 import numpy as np
-from pydantic import BaseModel
 
-from nmtkit.config.loading import read_config
-from nmtkit.config.settings import Config
 from nmtkit.errors import NmtkitError
-from nmtkit.formats.folders import MANIFEST, FolderKind, reading
+from nmtkit.formats.folders import GRAPHS_SUFFIX, MANIFEST, FolderKind, reading
 from nmtkit.storage.tensors import Arrays, load_arrays, read_metadata
-from nmtkit.text.processor import PROCESSOR_FILES, TextProcessor
+from nmtkit.text.processor import MOSES_ANSWERS, PROCESSOR_FILES, TextProcessor
+
+if TYPE_CHECKING:
+    from nmtkit.config.settings import Config
+    from nmtkit.storage.record import TrainingRecord
 
 CONFIG = "config.yaml"
 DATA_FINGERPRINT = "data.sha256"
@@ -21,63 +26,51 @@ STATE = "state"
 # While a fine-tuning run is unfinished, it holds a copy of the model that the run starts from.
 PARENT = f"{STATE}/parent"
 _FILES = (
-    *map(re.escape, (*PROCESSOR_FILES, CONFIG, DATA_FINGERPRINT, MANIFEST)),
+    *map(re.escape, (*PROCESSOR_FILES, MOSES_ANSWERS, CONFIG, DATA_FINGERPRINT, MANIFEST)),
     r"member-\d+\.(safetensors|graphs|json)(\.part)?",
 )
 MODEL = FolderKind("model", "train", (STATE, PARENT, f"({PARENT}/)?({'|'.join(_FILES)})", f"{STATE}/{_FILES[-1]}"))
 
 
-class Validation(BaseModel):
-    step: int
-    epoch: float
-    seconds: float
-    loss: float  # It is per target token, with no label smoothing.
-    bleu: float
-    lines: int
-    # It is the validation set's size, which exceeds `lines` if time ran out. It is unknown before format 3.
-    total_lines: int | None = None
-    seconds_taken: float
+@dataclass(frozen=True)
+class _Outline:
+    """The settings that running a model needs. To check all the rest would take a fifth of a short job's time."""
 
-    @property
-    def coverage(self) -> str:
-        """The words to add after a score that covers only some of the lines."""
-        partial = self.lines < (self.total_lines or 0)
-        return f" (on the {self.lines} of {self.total_lines} lines that there was time for)" if partial else ""
-
-
-class TrainingRecord(BaseModel):
-    steps: int = 0
-    target_tokens: int = 0
-    seconds: float = 0  # This is wall-clock time, over every run that worked on the member.
-    step_seconds: float = 0  # This is the part of it spent on training steps.
-    progress: float = 0  # This is the fraction of the budget that is spent.
-    validation_due: bool = False  # If set, a validation comes before the next step.
-    losses: list[tuple[int, float]] = []  # Each is a step, and the training loss per token about then.
-    validations: list[Validation] = []
-
-    @property
-    def best(self) -> Validation | None:
-        return max(self.validations, key=lambda validation: (validation.bleu, -validation.loss), default=None)
-
-    @property
-    def tokens_per_second(self) -> float:
-        return self.target_tokens / self.step_seconds if self.step_seconds else 0.0
+    ensemble: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 1
+    augmentation: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class ModelFolder:
     path: Path
-    config: Config
     processor: TextProcessor
 
     @classmethod
     def open(cls, path: Path) -> "ModelFolder":
         MODEL.check(path)
-        return cls(path, read_config(path / CONFIG), TextProcessor.load(path))
+        return cls(path, TextProcessor.load(path))
+
+    @cached_property
+    def config(self) -> "Config":
+        from nmtkit.config.loading import read_config
+
+        return read_config(self.path / CONFIG)
 
     @property
     def members(self) -> range:
-        return range(1, self.config.ensemble + 1)
+        return range(1, self._outline.ensemble + 1)
+
+    @property
+    def numbers_placeholders(self) -> bool:
+        """Whether training has taught it a token for each placeholder."""
+        return bool(self._outline.augmentation.get("placeholders"))
+
+    @cached_property
+    def _outline(self) -> _Outline:
+        try:
+            return msgspec.yaml.decode((self.path / CONFIG).read_bytes(), type=_Outline)
+        except (OSError, ValueError, RecursionError):  # The whole reader names the line and the fault.
+            return _Outline(self.config.ensemble, self.config.augmentation.model_dump())
 
     def data_fingerprint(self) -> str:
         with reading(self.path / DATA_FINGERPRINT) as path:
@@ -87,7 +80,7 @@ class ModelFolder:
         return self.path / f"member-{member}.safetensors"
 
     def graphs_path(self, member: int) -> Path:
-        return self.path / f"member-{member}.graphs"
+        return self.path / f"member-{member}{GRAPHS_SUFFIX}"
 
     def only_has_graphs(self, member: int) -> bool:
         """Whether `nmtkit export` has left out the member's fp32 weights."""
@@ -112,22 +105,21 @@ class ModelFolder:
     def state_path(self, member: int) -> Path:
         return self.path / STATE / f"member-{member}.safetensors"
 
-    def finished_record(self, member: int) -> TrainingRecord | None:
-        if not self.record_path(member).exists():
-            return None
-        with reading(self.record_path(member)) as path:
-            return TrainingRecord.model_validate_json(path.read_bytes())
+    def finished_record(self, member: int) -> "TrainingRecord | None":
+        path = self.record_path(member)
+        return _read_record(path, path.read_bytes) if path.exists() else None
 
-    def record(self, member: int) -> TrainingRecord | None:
+    def record(self, member: int) -> "TrainingRecord | None":
         """Give the record of a member that has finished or has saved its state."""
-        if not self.state_path(member).exists():
-            return self.finished_record(member)
-        with reading(self.state_path(member)) as path:
-            return TrainingRecord.model_validate_json(read_metadata(path)["record"])
+        path = self.state_path(member)
+        return (
+            _read_record(path, lambda: read_metadata(path)["record"]) if path.exists() else self.finished_record(member)
+        )
 
     def reached_members(self) -> list[int]:
         """Give every member, or, while training is unfinished, those that it has reached."""
-        reached = [m for m in self.members if self.weights_path(m).exists() or self.record_path(m).exists()]
+        paths = self.weights_path, self.graphs_path, self.record_path
+        reached = [m for m in self.members if any(path(m).exists() for path in paths)]
         if not reached:
             raise NmtkitError(f"{self.path} has no weights yet. Let `nmtkit train` go on, or run it again to resume.")
         return reached
@@ -138,3 +130,10 @@ class ModelFolder:
         for path in self.path.iterdir():
             if re.fullmatch("|".join(_FILES), path.name) and path.suffix != ".part":
                 shutil.copyfile(path, folder / path.name)
+
+
+def _read_record(path: Path, read: Callable[[], str | bytes]) -> "TrainingRecord":
+    from nmtkit.storage.record import TrainingRecord
+
+    with reading(path):
+        return TrainingRecord.model_validate_json(read())

@@ -11,6 +11,7 @@ from nmtkit.text.placeholders import LINK, MARKER, NUMERAL, WORD_CHARACTER, Kind
 from nmtkit.text.scripts import CASED, UNSPACED
 
 # Every repetition below is bounded or begins at the start of a word, so that a search takes linear time.
+# The largest patterns are slow to compile and most lines need none, so `re` compiles them when they are first used.
 _LETTER = f"[{CASED}]"
 _START = f"(?<!{WORD_CHARACTER})"
 _URL_CHARACTER = rf"(?:(?!{UNSPACED.pattern})[^\s<>\"«»“”`()\[\]])"
@@ -21,8 +22,7 @@ _ADDRESS = rf"""
         @{WORD_CHARACTER}[{CASED}0-9_-]{{0,62}}(?:\.[{CASED}0-9-]{{1,63}})+
 """
 _ATTRIBUTES = r"""(?:\s+[\w:.@-]+(?:\s*=\s*(?:"[^"]{0,2000}"|'[^']{0,2000}'|[^\s"'<>=]+))?){0,50}+"""
-_MARKUP = re.compile(
-    rf"""
+_MARKUP = rf"""(?x)
     (?P<verbatim>
         (?<!`)(?P<ticks>`{{1,3}})(?!`)(?:(?!['’]\s)[^`]){{1,1000}}+(?P=ticks)(?![`%]|{WORD_CHARACTER})
         | <!--.{{0,2000}}?--> | <[?!][A-Za-z][^<>]{{0,500}}>
@@ -41,15 +41,12 @@ _MARKUP = re.compile(
             (?:[A-Za-z]{{1,2}}(?![A-Za-z]))?
         | (?P<numbered>%[0-9]{{1,2}})
         | [$\#%]?\{{(?P<index>[^{{}}\s:!]{{1,60}})?(?:[:!,][^{{}}]{{0,60}})?\}} )
-    """,
-    re.VERBOSE,
-)
+    """
 _EMPHASIS = re.compile(r"(?<![*\\])\*{1,3}(?!\*)|(?<![_\\])_{1,3}(?!_)|(?<!~)~~(?!~)")
 # It does not match those of `:)` and `f()`.
 _BRACKET = re.compile(r'["“”„«»]|(?<![:;])(?<![:;]-)\((?!\))|(?<![:;(])(?<![:;]-)\)')
 _NAME_PART = rf"[{CASED}0-9_*+-]"
-_WORDLIKE = re.compile(
-    rf"""
+_WORDLIKE = rf"""(?x)
     (?P<symbol> [\u2190-\u21ff\u2300-\u23ff\u2500-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff]
             [\u2190-\u21ff\u2300-\u23ff\u2500-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff\U000e0020-\U000e007f\u200d\ufe0f]*
         | (?<!\S)(?:[:;]['-]?[()DPp/]+|<3|\^_?\^|:[a-z_+]{{2,30}}:)(?![^\s.,!?]) | [^\w\s\0]{{9,}} )
@@ -60,11 +57,9 @@ _WORDLIKE = re.compile(
         | (?<!{_NAME_PART})(?<!{_NAME_PART}[./])(?P<compound>{_NAME_PART}++(?:(?:[./\\]|::|->){_NAME_PART}++)*+)
             (?P<call>\(\))?
         | \\[nrtNRT] )
-    """,
-    re.VERBOSE,
-)
+    """
 _NUMBERS = re.compile(NUMERAL)
-_PLAIN = re.compile(_ADDRESS + rf"| {MARKER.pattern}+", re.VERBOSE)
+_PLAIN = rf"(?x){_ADDRESS} | {MARKER.pattern}+"
 # Most lines have none of these, and are not searched further.
 _SUSPECT = re.compile(
     r"[\d%{<&*_~`$@#\\/\[|\u2190-\u2bff\ufdd0-\ufdd5\U0001f000-\U0001faff]|[.:;(^][^\s.,!?\"]|(?<!\w)-[\w-]"
@@ -136,10 +131,10 @@ class PlaceholderFinder(NamedTuple):
 
     def _markup(self, line: str) -> list[_Span]:
         if not self.markup:
-            return [_Span(*match.span(), "verbatim") for match in _PLAIN.finditer(line)]
+            return [_Span(*match.span(), "verbatim") for match in re.finditer(_PLAIN, line)]
         spans = []
         tags = []
-        for match in _MARKUP.finditer(line):
+        for match in re.finditer(_MARKUP, line):
             text = match[0]
             form = match.lastgroup
             if form == "tag" and _BLOCK_ELEMENTS.fullmatch(match["name"].lower()):
@@ -166,7 +161,7 @@ class PlaceholderFinder(NamedTuple):
         return [*spans, *_paired(line, sorted(tags))]
 
     def _wordlike(self, line: str) -> Iterator[_Span]:
-        for match in _WORDLIKE.finditer(line) if self.markup else ():
+        for match in re.finditer(_WORDLIKE, line) if self.markup else ():
             compound = None if match["call"] else match["compound"]
             if compound is None:
                 yield _Span(*match.span(), "symbol" if match["symbol"] else "code")

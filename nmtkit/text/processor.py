@@ -7,16 +7,17 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Annotated
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import NonNegativeInt, PositiveInt, TypeAdapter
 
 from nmtkit.formats.folders import reading, write_lines
 from nmtkit.text.bpe import Bpe
 from nmtkit.text.numbers import NumberMarks
 from nmtkit.text.style import Style
-from nmtkit.text.tokenizer import JOINER, Tokenizer, detokenize
+from nmtkit.text.tokenizer import JOINER, MosesAnswers, Tokenizer, detokenize
 from nmtkit.text.vocabulary import SLOTS, SPECIALS, UNK, Vocabulary
 from nmtkit.text.word_counts import SeenTokens, WordCounts
 
@@ -29,6 +30,7 @@ PROCESSOR_FILES = SETTINGS, CODES, SOURCE_VOCABULARY, TARGET_VOCABULARY, WORDS, 
     "source.seen.npy",
     "source.scaling.npy",
 )
+MOSES_ANSWERS = "source.moses.json"  # Only a model folder has it.
 CACHED_WORDS = 1 << 17
 _MARKUP = re.compile(rf"[<>&{{}}`*\\]|%(?=[{JOINER}\w])")
 _STYLES = "source_style", "target_style", "endings", "number_marks"
@@ -43,6 +45,9 @@ _CORPUS_SETTINGS = (
     "context",
     *_STYLES,
 )
+
+
+PositiveInt = Annotated[int, msgspec.Meta(gt=0)]
 
 
 class Task(StrEnum):
@@ -65,7 +70,7 @@ class TextSettings:
     split_sentences: bool = True  # This applies in translating.
     copy_names: bool = False  # This applies to the names that the model has not learnt.
     task: Task = Task.TRANSLATE
-    context: NonNegativeInt = 0  # A source holds this many of the lines before its target.
+    context: Annotated[int, msgspec.Meta(ge=0)] = 0  # A source holds this many of the lines before its target.
     # It limits an output's tokens, where that does not follow from the source's length.
     longest_output: PositiveInt | None = None
     characters: bool = False  # If set, the target's tokens are characters.
@@ -221,14 +226,24 @@ class TextProcessor:
         if self.scaling is not None:
             np.save(folder / SCALING, self.scaling)
 
+    def save_for_model(self, folder: Path) -> None:
+        self.save(folder)
+        if not (self.settings.tokenized or self.settings.source_features):
+            answers = msgspec.json.encode(self.source.tokenizer.common_answers(), order="deterministic")
+            write_lines(folder / MOSES_ANSWERS, [answers.decode()])
+
     @classmethod
     def load(cls, folder: Path) -> "TextProcessor":
-        with reading(folder / SETTINGS) as path:
-            settings = TypeAdapter(TextSettings).validate_json(path.read_bytes())
+        with reading(folder / SETTINGS) as path:  # pydantic would take a fifth of a short job's time to import.
+            settings = msgspec.json.decode(path.read_bytes(), type=TextSettings)
         bpe = Bpe.load(folder / CODES) if settings.subwords else None
         source, target = (Vocabulary.load(folder / name) for name in (SOURCE_VOCABULARY, TARGET_VOCABULARY))
         words = WordCounts.load(folder / WORDS) if (folder / WORDS).exists() else None
         seen = SeenTokens.load(folder / SEEN) if settings.copy_names and not words else None
         with reading(folder / SCALING) as path:
             scaling = np.load(path).reshape(2, settings.source_features) if settings.source_features else None
-        return cls(settings, bpe, source, target, words, scaling, seen)
+        processor = cls(settings, bpe, source, target, words, scaling, seen)
+        if (folder / MOSES_ANSWERS).exists():
+            with reading(folder / MOSES_ANSWERS) as path:
+                processor.source.tokenizer.answers = msgspec.json.decode(path.read_bytes(), type=MosesAnswers)
+        return processor

@@ -8,8 +8,9 @@ import re
 import string
 import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, product
 from typing import Any
 
 JOINER = "￭"
@@ -25,13 +26,29 @@ _INDENTATION = re.compile(r"^[ \t]+|[ \t]{2,}|\t")
 _KEPT_BLANKS = re.compile(" ?([\u0387\u037e][ \u0387\u037e]*)")
 _JOINT = re.compile(f" ?{JOINER}+ ?")
 
-# Moses treats these letters alike, but for abbreviations and "1990's". It knows only the straight apostrophe.
+# Moses treats these letters alike, but for abbreviations and "1990's". It never cuts a run of letters or of digits,
+# and tells only a run of one from a longer one. It knows only the straight apostrophe.
 _LETTERS = string.ascii_letters + "".join(filter(str.isalpha, map(chr, range(0xC0, 0x180))))
 _LETTER_RUN = re.compile(f"[{_LETTERS}]+")
-_STRAIGHT = str.maketrans("’", "'")
-_SHAPE = str.maketrans(dict.fromkeys(_LETTERS.replace("s", ""), "a")) | _STRAIGHT
+_RUN = re.compile(f"[{_LETTERS}]+|[0-9]+|.", re.DOTALL)
+_KINDS = dict.fromkeys(_LETTERS, "a") | dict.fromkeys(string.digits, "0")
+_FIRST_KINDS = _KINDS | {"’": "'", "s": "s"}
 _DOTS = re.compile(r"(\.{20,})")
 _CACHED_SHAPES = 1 << 16
+
+# The commonest shapes of word are a stem with an opener or a closer.
+_RUNS = "a", "s", "aa", "sa"
+_STEMS = *_RUNS, "0", "00", *map("".join, [*product(_RUNS, "'-", _RUNS), *product(["0", "00"], ".,", ["0", "00"])])
+_OPENERS = "", *"\"'(“«¿"
+_CLOSERS = *".,;:!?\"')”»%", "...", '."', ',"', '".', '",', ").", "),"
+
+
+@dataclass(frozen=True)
+class MosesAnswers:
+    """What sacremoses says of the commonest words. It is slow to import, and with these a short job may not need it."""
+
+    abbreviations: frozenset[str]  # These are the runs of letters in its abbreviations.
+    cuts: dict[str, list[int]]  # A shape has the number of runs before each boundary.
 
 
 class Tokenizer:
@@ -42,6 +59,7 @@ class Tokenizer:
         self.tokenized = tokenized
         self.lowercase = lowercase
         self.keep_spaces = keep_spaces
+        self.answers: MosesAnswers | None = None
         self._cuts = lru_cache(_CACHED_SHAPES)(self._moses_cuts)
 
     def words(self, line: str) -> list[str]:
@@ -73,21 +91,30 @@ class Tokenizer:
                 if part
                 for piece in ([part] if _DOTS.match(part) else self._moses_pieces(part))
             ]
-        shape = word.translate(_SHAPE)
-        if "." in word and not self._in_abbreviations.isdisjoint(_LETTER_RUN.findall(f"{word} {shape}")):
-            shape = word.translate(_STRAIGHT)
-        return [word[start:end] for start, end in self._cuts(shape)]
+        runs = _RUN.findall(word)
+        shape = "".join([_FIRST_KINDS.get(run[0], run) + (_KINDS[run[1]] if run[1:] else "") for run in runs])
+        if "." in word and not self._abbreviations.isdisjoint(_LETTER_RUN.findall(f"{word} {shape}")):
+            shape = word.replace("’", "'")
+        return ["".join(runs[start:end]) for start, end in pairwise(self._cuts(shape))]
 
-    def _moses_cuts(self, word: str) -> list[tuple[int, int]]:
+    def common_answers(self) -> MosesAnswers:
+        shapes = map("".join, [*product(_OPENERS, _STEMS), *product(["", *_STEMS], _CLOSERS), *"-–—«…/&"])
+        return self.answers or MosesAnswers(self._abbreviations, {shape: self._cuts(shape) for shape in shapes})
+
+    def _moses_cuts(self, shape: str) -> list[int]:
+        if self.answers and shape in self.answers.cuts:
+            return self.answers.cuts[shape]
         # Its rules for quotes and commas look at both neighbours, so the word needs some.
-        tokens = self._moses.tokenize(f"| {word} |", escape=False)[1:-1]
-        if "".join(tokens) != word:  # It drops control characters and rewrites DOTMULTI.
-            tokens = [word]
-        return list(pairwise(accumulate(map(len, tokens), initial=0)))
+        tokens = self._moses.tokenize(f"| {shape} |", escape=False)[1:-1]
+        if "".join(tokens) != shape:  # It drops control characters and rewrites DOTMULTI.
+            tokens = [shape]
+        return list(accumulate((len(_RUN.findall(token)) for token in tokens), initial=0))
 
     @cached_property
-    def _in_abbreviations(self) -> set[str]:
-        return set(_LETTER_RUN.findall(" ".join(self._moses.NONBREAKING_PREFIXES)))
+    def _abbreviations(self) -> frozenset[str]:
+        if self.answers:
+            return self.answers.abbreviations
+        return frozenset(_LETTER_RUN.findall(" ".join(self._moses.NONBREAKING_PREFIXES)))
 
     @cached_property
     def _moses(self) -> Any:

@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import dataclass
 
-from nmtkit.storage.model import TrainingRecord
+from nmtkit.storage.record import TrainingRecord
 
 SEARCH_COST = 2.5  # Validating a token costs this many times as much as training on one.
 INTERIM_FRACTION = 0.02  # This fraction of the budget goes to validations before the last.

@@ -1,6 +1,5 @@
 """A small copy of a trained model, to hand over: its text processor, its records and its int8 graphs."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from nmtkit.backends.graphs import load_graphs
@@ -24,9 +23,9 @@ def export_folder(model: Path, out: Path, data_path: Path | None, force: bool) -
         shortlist = learn_shortlist(data)
 
     with MODEL.create(out, force) as draft:
-        copy = replace(folder, path=draft, config=folder.config.model_copy(update={"ensemble": len(members)}))
-        folder.processor.save(draft)
-        write_atomically(draft / CONFIG, copy.config.to_yaml().encode())
+        copy = ModelFolder(draft, folder.processor)
+        folder.processor.save_for_model(draft)
+        write_atomically(draft / CONFIG, folder.config.model_copy(update={"ensemble": len(members)}).to_yaml().encode())
         for number, member in enumerate(members, 1):
             graphs = load_graphs(folder, member)
             if not graphs or (shortlist and not graphs.shortlist):

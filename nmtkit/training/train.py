@@ -28,8 +28,9 @@ from nmtkit.formats.folders import (
     write_lines,
 )
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.storage.model import CONFIG, DATA_FINGERPRINT, MODEL, PARENT, ModelFolder, TrainingRecord
+from nmtkit.storage.model import CONFIG, DATA_FINGERPRINT, MODEL, PARENT, ModelFolder
 from nmtkit.storage.prepared import PreparedData
+from nmtkit.storage.record import TrainingRecord
 from nmtkit.training.auto_config import check_memory, choose_settings, default_budget, memory_estimate
 from nmtkit.training.distributed import Ranks
 from nmtkit.training.finetune import Parent
@@ -126,22 +127,21 @@ def _own_folder(out: Path, setup: Setup, force: bool) -> Iterator[tuple[ModelFol
         if resumes_successor or (existing and not force):
             stored = ModelFolder.open(path)
             _check_same_run(stored, config, data)
-            config = stored.config
-            _check_feasible(path, replace(setup, config=config), new=False)
+            _check_feasible(path, replace(setup, config=stored.config), new=False)
         else:
-            config = _create_run(path, setup, force=path == successor)
+            _create_run(path, setup, force=path == successor)
         if path == successor or not existing:
             locks.enter_context(locked(path, in_use))
         if path == successor:
             log.info(f"{out} stays as it is until this run, in {successor}, has finished")
-        folder = ModelFolder(path, config, data.processor)
+        folder = ModelFolder(path, data.processor)
         yield folder, _parent_of(folder)
         shutil.rmtree(path / PARENT, ignore_errors=True)
     if path == successor:  # This waits until now, since Windows cannot rename a folder whose lock is open.
         MODEL.replace(out, successor)
 
 
-def _create_run(path: Path, setup: Setup, force: bool) -> Config:
+def _create_run(path: Path, setup: Setup, force: bool) -> None:
     """Choose the settings that are `auto`, and write a folder with all that the run needs to resume."""
     config = setup.config
     data = setup.data
@@ -150,12 +150,11 @@ def _create_run(path: Path, setup: Setup, force: bool) -> Config:
     config = config.with_choices(choices | {"training.dropout_start_epochs": parent.epochs if parent else 0})
     _check_feasible(path, replace(setup, config=config), new=True, parent=parent)
     with MODEL.create(path, force) as draft:
-        data.processor.save(draft)
+        data.processor.save_for_model(draft)
         write_atomically(draft / CONFIG, config.to_yaml().encode())
         write_lines(draft / DATA_FINGERPRINT, [data.fingerprint])
         if parent:
             parent.folder.copy_to(draft / PARENT)
-    return config
 
 
 def _parent_of(run: ModelFolder) -> Parent | None:

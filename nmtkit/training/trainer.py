@@ -26,8 +26,9 @@ from nmtkit.formats.folders import reading, write_lines
 from nmtkit.inference.engine import Engine
 from nmtkit.inference.translator import Translator
 from nmtkit.models.seq2seq import Seq2Seq
-from nmtkit.storage.model import ModelFolder, TrainingRecord, Validation
+from nmtkit.storage.model import ModelFolder
 from nmtkit.storage.prepared import PreparedData
+from nmtkit.storage.record import TrainingRecord, Validation
 from nmtkit.training.augmentation import Augmenter, copy_augmentation
 from nmtkit.training.auto_config import tokens_that_fit
 from nmtkit.training.batches import EpochBatches, Pair, target_tokens

@@ -1,7 +1,6 @@
 """What holds for every preset and every combination of parts."""
 
 import random
-from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -23,7 +22,6 @@ from helpers.networks import (
 from nmtkit.backends.checkpoint import load_member, save_tensors
 from nmtkit.backends.devices import Hardware
 from nmtkit.backends.torch_predictor import TorchPredictor
-from nmtkit.config.loading import read_config
 from nmtkit.decoding.beam_search import BeamConfig, beam_search
 from nmtkit.decoding.constrained import TokenMask
 from nmtkit.decoding.ensemble import Ensemble
@@ -98,11 +96,7 @@ def test_the_decoder_is_causal(config):
 def test_saving_and_loading_change_nothing(config, tmp_path):
     model = network(config)
     (tmp_path / "config.yaml").write_text(config.to_yaml())
-    folder = ModelFolder(
-        Path(tmp_path),
-        read_config(tmp_path / "config.yaml"),
-        Mock(sizes=(VOCABULARY, VOCABULARY), settings=TextSettings()),
-    )
+    folder = ModelFolder(tmp_path, Mock(sizes=(VOCABULARY, VOCABULARY), settings=TextSettings()))
     save_tensors(folder.weights_path(1), model.state_dict())
     torch.testing.assert_close(scores(load_member(folder, 1)), scores(model), atol=1e-5, rtol=0)
 
