@@ -19,6 +19,8 @@ from nmtkit.formats.lines import STANDARD_INPUT, FilePath, TextFile
 if TYPE_CHECKING:
     from nmtkit.nbest.tune import TuningResult
 
+PROCESS_PAIRS = 1000  # Fewer pairs than this are not worth starting a process for.
+
 
 def _feature_name(name: str) -> str:
     if not re.fullmatch(r"[^\W_]+", name):
@@ -54,6 +56,7 @@ def rescore(
     from nmtkit.formats.folders import as_bytes, check_apart, check_new, writing
     from nmtkit.formats.markup import REFERENCE
     from nmtkit.formats.segments import Segments
+    from nmtkit.inference.parallel import shared_out
     from nmtkit.nbest.rescore import Rescorer, open_sources, rescore_list, rescore_pairs
 
     if nbest and target:
@@ -63,13 +66,14 @@ def rescore(
         check_new(Path(out), force)
     model = loaded(translator)
     sources = open_sources(source, encoding, model.processor)
-    rescorer = Rescorer(model.score, model.processor, sources, swap=swap, as_is=as_is, checks=checks)
-    if target:
-        blocks = rescore_pairs(sources, Segments(TextFile(target, encoding), REFERENCE), rescorer)
-    else:
-        blocks = rescore_list(TextFile(nbest or STANDARD_INPUT, encoding), sources, rescorer, name)
     rows = 0
     with ExitStack() as stack:
+        score = stack.enter_context(shared_out(model.engine, model.score, PROCESS_PAIRS))
+        rescorer = Rescorer(score, model.processor, sources, swap=swap, as_is=as_is, checks=checks)
+        if target:
+            blocks = rescore_pairs(sources, Segments(TextFile(target, encoding), REFERENCE), rescorer)
+        else:
+            blocks = rescore_list(TextFile(nbest or STANDARD_INPUT, encoding), sources, rescorer, name)
         if not callable(out):
             file = stack.enter_context(writing(Path(out)))
         for block in blocks:

@@ -35,7 +35,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-WINDOW_LINES = 4000  # This many lines are sorted by length together.
+WINDOW_LINES = 2000  # For each core, this many lines are sorted by length together.
+PROCESS_ROWS = 200  # Fewer translations than this are not worth starting a process for.
 WINDOW_ROWS = 100_000  # This limits a window's rows of n-best lists.
 
 # A command gives a function, so that its options are checked before the model takes its time to load.
@@ -92,6 +93,7 @@ def translate(
     """Run `nmtkit translate`. Each window of lines that has arrived is translated and written at once."""
     from nmtkit.formats.markup import REFERENCE
     from nmtkit.formats.segments import Segments
+    from nmtkit.inference.parallel import shared_out
     from nmtkit.text.glossary import Glossary
 
     if alignments and nbest and not as_json:
@@ -109,26 +111,29 @@ def translate(
         options["terms"] = Glossary(pairs)
     prefixes = iter(Segments(TextFile(prefix, encoding), REFERENCE)) if prefix else None
 
+    def answer(lines: Sequence[Any], starts: Sequence[str], numbers: range) -> list[str]:
+        given = options | {"prefixes": starts, "first_line": numbers.start}
+        if as_json:
+            return [_as_json(each, alignments) for each in translator.details(lines, nbest, **given)]
+        if alignments:
+            return [_with_alignment(each) for each in translator.details(lines, 1, **given)]
+        if nbest:
+            return _nbest_rows(translator.nbest(lines, nbest, **given), numbers.start)
+        return translator.translate(lines, **given)
+
     file = _open_source(source, encoding, translator)
+    window = min(WINDOW_LINES * max(2, translator.engine.workers.count), 1 + WINDOW_ROWS // (nbest or 1))
     done = 0
     seconds = 0.0
-    for lines in file.windows(min(WINDOW_LINES, 1 + WINDOW_ROWS // (nbest or 1))):
-        started = time.monotonic()
-        options["first_line"] = done
-        if prefixes:
-            options["prefixes"] = given = list(islice(prefixes, len(lines)))
-            if len(given) < len(lines):
-                raise NmtkitError(f"{prefix} has {done + len(given)} lines, and {file} more. Give one for each.")
-        if as_json:
-            write([_as_json(each, alignments) for each in translator.details(lines, nbest, **options)])
-        elif alignments:
-            write([_with_alignment(each) for each in translator.details(lines, 1, **options)])
-        elif nbest:
-            write(_nbest_rows(translator.nbest(lines, nbest, **options), done))
-        else:
-            write(translator.translate(lines, **options))
-        seconds += time.monotonic() - started
-        done += len(lines)
+    with shared_out(translator.engine, answer, 1 + PROCESS_ROWS // (nbest or 1)) as answer_all:
+        for lines in file.windows(window):
+            started = time.monotonic()
+            starts = list(islice(prefixes, len(lines))) if prefixes else [""] * len(lines)
+            if len(starts) < len(lines):
+                raise NmtkitError(f"{prefix} has {done + len(starts)} lines, and {file} more. Give one for each.")
+            write(answer_all(lines, starts, range(done, done + len(lines))))
+            seconds += time.monotonic() - started
+            done += len(lines)
     if prefixes and any(map(str.strip, prefixes)):
         raise NmtkitError(f"{file} has {done} lines, and {prefix} more. Give one for each.")
     return Throughput(done, seconds)

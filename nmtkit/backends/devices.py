@@ -15,6 +15,8 @@ from nmtkit.errors import NmtkitError
 
 log = logging.getLogger(__name__)
 
+MAX_WORKERS = 8  # Workers share Python's lock between kernels, so further cores go to each worker's kernels.
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -35,7 +37,10 @@ class Hardware:
         return cls(chosen, torch.bfloat16 if bf16 else torch.float32, int8, threads or usable_cores())
 
     def workers(self) -> Workers:
-        return Workers(self.cores, partial(_start_worker, self.device), on_gpu=self.device.type == "cuda")
+        if self.device.type == "cuda":
+            return Workers(1, partial(_start_worker, self.device, 1), on_gpu=True)
+        cores_each = -(-self.cores // MAX_WORKERS)
+        return Workers(self.cores // cores_each, partial(_start_worker, self.device, cores_each))
 
     @property
     def processors(self) -> int:

@@ -18,6 +18,8 @@ from nmtkit.storage.model import ModelFolder
 
 log = logging.getLogger(__name__)
 
+MAX_WORKERS = 32
+
 
 class Member(Predictor, Protocol):
     """One network, on either back end."""
@@ -51,7 +53,6 @@ def load_members(
         if precision != "int8":
             log.info(f"{lacking[0].path} has no graphs, so it runs on torch; {remedy} makes a faster copy")
             return _on_torch(stored, "cpu", threads, precision)
-    workers = Workers(threads or usable_cores())
     members = []
     for (folder, member), found in zip(stored, graphs, strict=True):
         if not found:
@@ -59,8 +60,8 @@ def load_members(
 
             found = export_member(folder, member)
         weights = folder.weights(member) if precision == "fp32" else None
-        members.append(OnnxPredictor(found, weights, workers.cores_each, folder.graphs_path(member)))
-    return members, workers
+        members.append(OnnxPredictor(found, weights, folder.graphs_path(member)))
+    return members, Workers(min(threads or usable_cores(), MAX_WORKERS))
 
 
 def _is_cpu(device: str) -> bool:

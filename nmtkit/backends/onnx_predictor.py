@@ -26,9 +26,7 @@ class OnnxMemory(NamedTuple):
 
 
 class OnnxPredictor:
-    def __init__(
-        self, graphs: Graphs, fp32_weights: Arrays | None = None, threads: int = 1, origin: Path | str = ""
-    ) -> None:
+    def __init__(self, graphs: Graphs, fp32_weights: Arrays | None = None, origin: Path | str = "") -> None:
         """It runs in int8 unless it is given `fp32_weights`. Errors name the `origin`."""
         self.shortlist = None if fp32_weights else graphs.shortlist
         self.width = graphs.width
@@ -36,7 +34,7 @@ class OnnxPredictor:
         self._graphs = graphs.graphs
         self._precision = "fp32" if fp32_weights else "int8"
         self._weights = fp32_weights or graphs.int8_weights
-        self._threads = threads
+        self.size = sum(weight.nbytes for weight in self._weights.values())
         self._origin = origin
         self._sessions: dict[str, tuple[Any, list[str], list[str]]] = {}
         self._opening = Lock()
@@ -55,7 +53,7 @@ class OnnxPredictor:
         outputs = self._run("decode_shortlist" if memory.shortlist else "decode", inputs)
         log_probs = LogProbs(outputs["log_probs"])
         if memory.shortlist:
-            log_probs = ShortlistLogProbs(log_probs.values, memory.shortlist[0][grid.cells // grid.rows.shape[1]])
+            log_probs = ShortlistLogProbs(log_probs.values, memory.shortlist[0], grid.cells // grid.rows.shape[1])
         return Step(log_probs, _group(outputs, "next"), outputs.get("attention"))
 
     def sentence_vectors(self, source: SourceBatch) -> Floats:
@@ -73,7 +71,7 @@ class OnnxPredictor:
             if function not in self._sessions:
                 graph = self._graphs[f"{self._precision}.{function}"]
                 options = onnxruntime.SessionOptions()
-                options.intra_op_num_threads = self._threads
+                options.intra_op_num_threads = 1  # The workers share out whole batches instead.
                 options.log_severity_level = ONLY_FATAL
                 options.enable_mem_pattern = False  # It would plan anew for each shape, and few shapes recur.
                 options.enable_cpu_mem_arena = False  # An arena never shrinks.

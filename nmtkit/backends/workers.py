@@ -9,8 +9,6 @@ from typing import TypeVar
 
 from nmtkit.errors import NmtkitError
 
-MAX_WORKERS = 8  # Workers share Python's lock between kernels, so further cores go to each worker's kernels.
-
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
@@ -25,10 +23,9 @@ class Workers:
     Kernels release Python's lock, so threads run side by side on one copy of the weights.
     """
 
-    def __init__(self, cores: int, start: Callable[[int], None] = lambda _: None, on_gpu: bool = False) -> None:
-        """Each thread first calls `start` with its number of cores."""
-        self.cores_each = 1 if on_gpu else -(-cores // MAX_WORKERS)
-        self.count = 1 if on_gpu else cores // self.cores_each
+    def __init__(self, count: int, start: Callable[[], None] | None = None, on_gpu: bool = False) -> None:
+        """Each thread first calls `start`."""
+        self.count = count
         self.on_gpu = on_gpu
         self._start = start
         self._pools = {os.getpid(): self._new_pool()}  # A forked child inherits a pool, but none of its threads.
@@ -55,4 +52,4 @@ class Workers:
         return list(self._pools[os.getpid()].map(unless_stopped, jobs))
 
     def _new_pool(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(self.count, "nmtkit", self._start, (self.cores_each,))
+        return ThreadPoolExecutor(self.count, "nmtkit", self._start)

@@ -103,6 +103,7 @@ class BeamState:
         self._model = model
         self._config = config
         self._max_lengths = np.array(max_lengths)
+        self._least_limit = min(max_lengths)
         self._nth_scores = np.full(count, -np.inf)  # [B]. It holds the last score of each full n-best list.
         self._memory, self._state = model.encode(source, shortlist)
         self._in_memory: Indices = self.sentences  # These sentences have a row in the memory.
@@ -127,8 +128,8 @@ class BeamState:
             if step.attention is None:
                 raise NmtkitError("a coverage penalty needs a model with attention, and this one has none.")
             self._coverage = self._coverage[self._parents] + step.attention
-        (must_end,) = (self._max_lengths[self.sentences] < self.length).nonzero()
-        if len(must_end):
+        if self.length > self._least_limit:
+            (must_end,) = (self._max_lengths[self.sentences] < self.length).nonzero()
             step.log_probs.keep_only(must_end, np.full_like(must_end, EOS))
         return step.log_probs
 
@@ -168,8 +169,8 @@ def top_candidates(log_probs: LogProbs, cumulative: Floats, sentences: Indices, 
     third as much as the output layer. So each sentence gets a floor, and only the few tokens above it are sorted.
     """
     count = 2 * config.beam
-    best_tokens, best = log_probs.best()
     if config.beam == 1:
+        best_tokens, best = log_probs.best()
         (alive,) = (best > -np.inf).nonzero()
         return Candidates(alive, best_tokens[alive], cumulative[alive] + best[alive])
 
@@ -177,7 +178,7 @@ def top_candidates(log_probs: LogProbs, cumulative: Floats, sentences: Indices, 
     found = None
     if config.nbest == 1 and config.prune_threshold < math.inf:
         leaders = np.full(len(sentences), -np.inf)
-        np.maximum.at(leaders, firsts, cumulative + best)
+        np.maximum.at(leaders, firsts, cumulative + log_probs.maxima())
         found = log_probs.above(leaders[firsts] - config.prune_threshold - cumulative - ROUNDING)
     if found is None or len(found[0]) > MAX_SURPLUS * count * len(sentences):
         found = log_probs.above(_floors_from_sample(log_probs, cumulative, firsts, count) - cumulative - ROUNDING)

@@ -25,9 +25,13 @@ class TokenMask:
     constraints: Mapping[int, Constraint] = field(default_factory=dict)  # The keys are places in the batch.
 
     def __call__(self, log_probs: LogProbs, beams: BeamState) -> None:
+        masked = *self.banned, *self.reserved, *(self.banned_first if beams.length == 1 else ())
+        if not self.constraints:
+            log_probs.ban(masked)
+            return
         allowed, banned = self._constrained(beams)
         kept = log_probs.get(*allowed) if allowed.size else None
-        log_probs.ban([*self.banned, *self.reserved, *(self.banned_first if beams.length == 1 else ())])
+        log_probs.ban(masked)
         if kept is not None:
             log_probs.set(allowed[0], allowed[1], kept)
         if banned.size:
@@ -37,9 +41,9 @@ class TokenMask:
         """Give what the constraints allow, and what they ban. Each is [2, count]: rows, and tokens."""
         allowed: list[tuple[int, int]] = []
         banned: list[tuple[int, int]] = []
-        sentences = beams.sentences.tolist() if self.constraints else []
+        sentences = beams.sentences.tolist()
         rows = [row for row, sentence in enumerate(sentences) if sentence in self.constraints]
-        for row, tokens in zip(rows, beams.prefixes[rows, 1:].tolist() if rows else [], strict=True):
+        for row, tokens in zip(rows, beams.prefixes[rows, 1:].tolist(), strict=True):
             constraint = self.constraints[sentences[row]]
             if constraint.allowed:
                 allowed += [(row, token) for token in constraint.allowed(tokens)]

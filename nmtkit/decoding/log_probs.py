@@ -1,7 +1,7 @@
 """The next token's log-probabilities. They stay where the back end made them, and only what is asked for comes back."""
 
 import copy
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -46,7 +46,7 @@ class LogProbs:
     def set(self, rows: Indices, tokens: Indices, log_probs: Floats) -> None:
         self.values[rows, tokens] = self.to_device(log_probs)
 
-    def ban(self, tokens: Sequence[int]) -> None:
+    def ban(self, tokens: tuple[int, ...]) -> None:
         self.values[:, np.array(tokens, np.int64)] = -np.inf
 
     def keep_only(self, rows: Indices, tokens: Indices, log_probs: Floats | None = None) -> None:
@@ -61,13 +61,16 @@ class LogProbs:
         columns = self.to_host(self.values.argmax(1))
         return self._tokens(rows, columns), self.to_host(self.values[rows, columns])
 
+    def maxima(self) -> Floats:
+        return self.to_host(self.xp.amax(self.values, 1))
+
     def commonest(self, count: int) -> Floats:
         """Give [N, count], for the tokens that are commonest in training."""
         return self.to_host(self.values[:, :count])
 
     def above(self, floors: Floats) -> tuple[Indices, Indices, Floats]:
         """Give the rows, tokens and log-probabilities that reach their row's floor [N]. Banned tokens never do."""
-        limits = self.to_device(floors.clip(min=LOWEST).astype(np.float32))
+        limits = self.to_device(np.maximum(floors, LOWEST, dtype=np.float32))
         places = self.xp.where((self.values >= limits[:, None]).ravel())[0]
         rows, columns = np.divmod(self.to_host(places), self.values.shape[1])
         return rows, self._tokens(rows, columns), self.to_host(self.values.take(places))
@@ -77,12 +80,14 @@ class LogProbs:
 
 
 class ShortlistLogProbs(LogProbs):
-    """`values` has a column for each common token, and then those of `rare` [N, L], the tokens of each row's own."""
+    """`values` has a column for each common token, and then one for each token of its sentence's shortlist."""
 
-    def __init__(self, values: Floats, rare: Indices) -> None:
+    def __init__(self, values: Floats, shortlist: Indices, sentence_index: Indices) -> None:
+        """`shortlist` is [B, L], and `sentence_index` is [N]."""
         super().__init__(values)
-        self._rare = rare
-        self._common = values.shape[1] - rare.shape[1]
+        self._shortlist = shortlist
+        self._sentence_index = sentence_index
+        self._common = values.shape[1] - shortlist.shape[1]
 
     def get(self, rows: Indices, tokens: Indices) -> Floats:
         columns, listed = self._columns(rows, tokens)
@@ -92,19 +97,28 @@ class ShortlistLogProbs(LogProbs):
         columns, listed = self._columns(rows, tokens)
         super().set(rows[listed], columns[listed], log_probs[listed])
 
-    def ban(self, tokens: Sequence[int]) -> None:
-        super().ban([token for token in tokens if token < self._common])
-        if rare := [token for token in tokens if token >= self._common]:
-            is_banned = np.zeros(max(rare) + 2, bool)
-            is_banned[rare] = True
-            np.copyto(self.values[:, self._common :], -np.inf, where=is_banned.take(self._rare, mode="clip"))
+    def ban(self, tokens: tuple[int, ...]) -> None:
+        common, is_banned = _split_ban(tokens, self._common)
+        self.values[:, common] = -np.inf
+        if (places := is_banned.take(self._shortlist, mode="clip")).any():
+            self.values[:, self._common :][places[self._sentence_index]] = -np.inf
 
     def _tokens(self, rows: Indices, columns: Indices) -> Indices:
-        return np.where(columns < self._common, columns, self._rare[rows, (columns - self._common).clip(min=0)])
+        tokens = columns.copy()
+        (rare,) = (columns >= self._common).nonzero()
+        if len(rare):
+            tokens[rare] = self._shortlist[self._sentence_index[rows[rare]], columns[rare] - self._common]
+        return tokens
 
     def _columns(self, rows: Indices, tokens: Indices) -> tuple[Indices, NDArray[np.bool_]]:
         """Give each token's column, and whether it has one."""
-        columns = np.where(
-            tokens < self._common, tokens, self._common + (self._rare[rows] == tokens[:, None]).argmax(1)
-        )
+        matches = self._shortlist[self._sentence_index[rows]] == tokens[:, None]
+        columns = np.where(tokens < self._common, tokens, self._common + matches.argmax(1))
         return columns, self._tokens(rows, columns) == tokens
+
+
+@lru_cache(16)
+def _split_ban(tokens: tuple[int, ...], common: int) -> tuple[Indices, NDArray[np.bool_]]:
+    """Give the common ones of `tokens`, and a table that marks the rare ones and ends with an unmarked entry."""
+    is_banned = np.bincount(np.array(tokens, np.int64), minlength=common) > 0
+    return np.flatnonzero(is_banned[:common]), np.concatenate([np.zeros(common, bool), is_banned[common:], [False]])

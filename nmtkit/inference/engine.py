@@ -20,7 +20,7 @@ from nmtkit.text.processor import Task
 from nmtkit.text.targets import TargetReader
 
 # These limit the hypotheses in a batch, and the size of their log-probabilities [N, V].
-MAX_HYPOTHESES = {"cpu": 640, "cuda": 2560}
+MAX_HYPOTHESES = {"cpu": 384, "cuda": 2560}
 MAX_LOG_PROBS = {"cpu": 8_000_000, "cuda": 100_000_000}
 SHORT_SENTENCE = 32  # Batches of longer sentences are made smaller in proportion.
 MIN_BATCH_SENTENCES = 32  # A smaller batch spends its time in Python, which workers cannot share.
@@ -83,6 +83,8 @@ class Engine:
         batch_size: int | None = None,
     ) -> list[Result]:
         """Run `work` on batches of similar length, in parallel, and give its results in the order of `items`."""
+        if not items:
+            return []
         costs = np.maximum(np.array(lengths, np.int64), SHORT_SENTENCE)
         per_worker = math.ceil(costs.sum() / self.workers.count)  # A small input should still use every worker.
         limit = min(

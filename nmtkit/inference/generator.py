@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import tee
 from typing import NamedTuple
 
 import numpy as np
@@ -75,7 +76,7 @@ class Generator:
         config = config or self.config
         jobs = [self._job(each) for each in inputs if each.fixed_text is None]
         lengths = [job.input.source.length for job in jobs]
-        batch_size = self.options.batch_size or max(1, self.engine.max_hypotheses // config.beam)
+        batch_size = self.options.batch_size or max(1, self.engine.max_hypotheses // max(config.beam, 3))
         hypotheses = self.engine.map_batches(partial(self._search, config=config), jobs, lengths, batch_size)
         searched = iter(self._postprocess(jobs, hypotheses))
         return [
@@ -142,7 +143,14 @@ class Generator:
                 loops = self._loops(written[len(job.prefix) :], source)
                 yield Output(translation, source, ids, tokens, inserted, len(ids) >= job.max_length, loops)
 
-        return [first_distinct(outputs(row, job), self.nbest) for row, job in enumerate(jobs)]
+        def nbest(row: int, job: _Job) -> list[Output]:
+            """Spare hypotheses take the place of faulty ones below the best, which saves a second search."""
+            every, again = tee(outputs(row, job))
+            sound = (each for rank, each in enumerate(every) if not (rank and (each.loops or each.truncated)))
+            found = first_distinct(sound, self.nbest)
+            return found if len(found) == self.nbest else first_distinct(again, self.nbest)
+
+        return [nbest(row, job) for row, job in enumerate(jobs)]
 
     def _constraint(self, job: _Job) -> Constraint:
         """Allow the source's own placeholders and markup. In a second search, ban loops or an early EOS."""

@@ -30,6 +30,8 @@ from nmtkit.text.placeholder_finder import PlaceholderFinder
 
 log = logging.getLogger(__name__)
 
+_search_options = checked(SearchOptions)
+
 
 class _Line(NamedTuple):
     source: Source
@@ -172,7 +174,7 @@ class Translator:
             protected=_patterns(protect or ()), glossary=Glossary(terms) if isinstance(terms, Mapping) else terms
         )
         numbers = range(first_line, first_line + len(sources))
-        return _Request(list(map(_Line, sources, prefixes, numbers)), finder, checked(SearchOptions)(**options))
+        return _Request(list(map(_Line, sources, prefixes, numbers)), finder, _search_options(**options))
 
     def _warn_of_truncation(self, request: _Request, outputs: Sequence[LineOutput]) -> None:
         pairs = zip(request.lines, outputs, strict=True)

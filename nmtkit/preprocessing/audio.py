@@ -9,10 +9,10 @@ import numpy as np
 import soundfile
 import soxr
 
+from nmtkit.backends.processes import in_processes
 from nmtkit.formats.arrays import MAX_FRAMES, Frames
 from nmtkit.formats.folders import writing
 from nmtkit.preprocessing.file_lists import ListedFile
-from nmtkit.preprocessing.parallel import in_processes
 
 SAMPLE_RATE = 16_000
 BANDS = 40

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from nmtkit.preprocessing.parallel import in_processes
+from nmtkit.backends.processes import in_processes
 from nmtkit.storage.interning import InternedText, Interner
 from nmtkit.storage.sequences import Integers
 from nmtkit.text.processor import CACHED_WORDS

@@ -222,9 +222,7 @@ class Trainer:
         started = self.clock.elapsed
         hardware = self.setup.hardware
         if hardware.int8 and self.run.exporter:  # The scores are then those that `translate` will get.
-            member: Member = OnnxPredictor(
-                self.run.exporter.graphs(self.state.result), threads=self.setup.workers.cores_each
-            )
+            member: Member = OnnxPredictor(self.run.exporter.graphs(self.state.result))
         else:
             member = TorchPredictor(self.state.result, hardware.dtype)
         translator = self._translator(member, self.run.stop)

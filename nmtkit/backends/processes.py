@@ -3,11 +3,13 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from nmtkit.errors import NmtkitError
@@ -25,24 +27,34 @@ def in_processes(work: Callable[[Job], Result], jobs: Iterable[Job], cores: int)
     """Workers are forked: `work` may be any closure, and a user's script needs no guard for `__main__`."""
     count = min(cores, MAX_PROCESSES)
     first, jobs = peek(iter(jobs), count)
-    # A worker of multiprocessing.Pool is a daemon, which may have no children.
-    can_fork = "fork" in multiprocessing.get_all_start_methods() and not multiprocessing.current_process().daemon
-    if len(first) < 2 or not can_fork:
+    if len(first) < 2 or not can_fork():
         yield from map(work, jobs)
         return
-    pool = ProcessPoolExecutor(len(first), multiprocessing.get_context("fork"), _start_worker, (work,))
     pending: deque[Future[Result]] = deque()
-    try:
+    with forked(work, len(first)) as submit:
         for job in jobs:
-            pending.append(pool.submit(_do, job))
+            pending.append(submit(job))
             if len(pending) > 2 * count:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def can_fork() -> bool:
+    """A worker of multiprocessing.Pool is a daemon, which may have no children."""
+    return "fork" in multiprocessing.get_all_start_methods() and not multiprocessing.current_process().daemon
+
+
+@contextmanager
+def forked(work: Callable[[Job], Result], count: int) -> Iterator[Callable[[Job], Future[Result]]]:
+    """Give a function that hands a job to one of `count` processes. They are forked at its first call."""
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start_worker, (work,))
+    try:
+        yield lambda job: pool.submit(_do, job)
     except BrokenProcessPool:
         raise NmtkitError("a worker was killed, perhaps for lack of memory. Try again, with fewer --threads.") from None
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=sys.exc_info()[0] is not KeyboardInterrupt, cancel_futures=True)
 
 
 def _start_worker(work: Callable[[Any], Any]) -> None:
