@@ -29,8 +29,8 @@ _JOINT = re.compile(f" ?{JOINER}+ ?")
 # Moses treats these letters alike, but for abbreviations and "1990's". It never cuts a run of letters or of digits,
 # and tells only a run of one from a longer one. It knows only the straight apostrophe.
 _LETTERS = string.ascii_letters + "".join(filter(str.isalpha, map(chr, range(0xC0, 0x180))))
-_LETTER_RUN = re.compile(f"[{_LETTERS}]+")
-_RUN = re.compile(f"[{_LETTERS}]+|[0-9]+|.", re.DOTALL)
+_ALPHANUMERIC_RUN = re.compile(f"[{_LETTERS}]+|[0-9]+")
+_RUN = re.compile(f"{_ALPHANUMERIC_RUN.pattern}|.", re.DOTALL)
 _KINDS = dict.fromkeys(_LETTERS, "a") | dict.fromkeys(string.digits, "0")
 _FIRST_KINDS = _KINDS | {"’": "'", "s": "s"}
 _DOTS = re.compile(r"(\.{20,})")
@@ -47,7 +47,7 @@ _CLOSERS = *".,;:!?\"')”»%", "...", '."', ',"', '".', '",', ").", "),"
 class MosesAnswers:
     """What sacremoses says of the commonest words. It is slow to import, and with these a short job may not need it."""
 
-    abbreviations: frozenset[str]  # These are the runs of letters in its abbreviations.
+    abbreviations: frozenset[str]  # These are the runs of letters or digits in its abbreviations.
     cuts: dict[str, list[int]]  # A shape has the number of runs before each boundary.
 
 
@@ -93,7 +93,7 @@ class Tokenizer:
             ]
         runs = _RUN.findall(word)
         shape = "".join([_FIRST_KINDS.get(run[0], run) + (_KINDS[run[1]] if run[1:] else "") for run in runs])
-        if "." in word and not self._abbreviations.isdisjoint(_LETTER_RUN.findall(f"{word} {shape}")):
+        if "." in word and not self._abbreviations.isdisjoint(_ALPHANUMERIC_RUN.findall(f"{word} {shape}")):
             shape = word.replace("’", "'")
         return ["".join(runs[start:end]) for start, end in pairwise(self._cuts(shape))]
 
@@ -114,7 +114,7 @@ class Tokenizer:
     def _abbreviations(self) -> frozenset[str]:
         if self.answers:
             return self.answers.abbreviations
-        return frozenset(_LETTER_RUN.findall(" ".join(self._moses.NONBREAKING_PREFIXES)))
+        return frozenset(_ALPHANUMERIC_RUN.findall(" ".join(self._moses.NONBREAKING_PREFIXES)))
 
     @cached_property
     def _moses(self) -> Any:

@@ -67,8 +67,10 @@ def test_boundaries_are_those_of_moses(language, line):
 
 
 @pytest.mark.parametrize("language", ["en", "fr", "de"])
-def test_words_of_one_shape_are_cut_as_moses_cuts_each(language):
+@pytest.mark.parametrize("stored", [False, True])
+def test_words_of_one_shape_are_cut_as_moses_cuts_each(language, stored):
     chance, tokenizer, moses = random.Random(0), Tokenizer(language), MosesTokenizer(language)
+    tokenizer.answers = Tokenizer(language).common_answers() if stored else None
     letters = list(filter(str.isalpha, map(chr, range(0x190))))
     for _ in range(2000):
         word = "".join(chance.choice(chance.choice([letters, "sS1", ["Mr", "etc"], "'.,-(×"])) for _ in range(5))
