@@ -4,6 +4,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 here = Path(__file__).parent
+LIGHT = re.findall(r"^\w.+", (here / "requirements-light.txt").read_text("utf-8"), re.MULTILINE)
 PLOTS, TENSORBOARD = ["matplotlib>=3.8"], ["tensorboardX>=2.6"]
 IMAGES, AUDIO = ["pillow>=10", "transformers>=5.18"], ["kaldi-native-fbank>=1.21", "soundfile>=0.12", "soxr>=0.3"]
 
@@ -19,26 +20,14 @@ setup(
     package_data={"nmtkit": ["presets/*.yaml", "py.typed"]},
     entry_points={"console_scripts": ["nmtkit = nmtkit.cli.main:main"]},
     install_requires=[
-        "boltons>=23",
-        "click>=8.2",
+        *LIGHT,
         "filelock>=3.14",
-        "msgspec>=0.20",
-        "numpy>=1.26",
         "onnx>=1.18",
-        "onnxruntime>=1.23",
         "psutil>=6",
-        "pycountry>=23.12.11",
-        "pydantic>=2.6,<3",
-        "PyYAML>=6",
         "regex>=2025.10.22",
         "sacrebleu>=2.4,<3",
-        "sacremoses>=0.2",
-        "safetensors>=0.8",
-        "subword-nmt>=0.3.8,<0.4",
         "torch>=2.11",
         "tqdm>=4.66.3",
-        "webencodings>=0.5.1",
-        "xopen>=2.0.1,<3",
     ],
     extras_require={
         "audio": AUDIO,

@@ -41,7 +41,7 @@ def needing(extra: str) -> Iterator[None]:
 
 @contextmanager
 def as_nmtkit_errors() -> Iterator[None]:
-    """Raise a failure of the disk or the memory as the error that users expect."""
+    """Raise a failure of the disk, the memory or the install as the error that users expect."""
     try:
         yield
     except BrokenPipeError:
@@ -49,6 +49,8 @@ def as_nmtkit_errors() -> Iterator[None]:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         raise NmtkitError(f"{place}{error.strerror or error}. Check the path and the free space.") from error
+    except ModuleNotFoundError as error:
+        raise NmtkitError(f"this needs {error.name}, which the light install lacks: pip install nmtkit.") from error
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise

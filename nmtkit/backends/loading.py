@@ -66,7 +66,7 @@ def load_members(
 
 def _is_cpu(device: str) -> bool:
     """Only torch can tell whether it can use a GPU. It is slow to import, so it is asked only if there may be one."""
-    worth_asking = "torch" in sys.modules or (has_gpu_driver() and find_spec("torch"))
+    worth_asking = sys.modules.get("torch") or (has_gpu_driver() and find_spec("torch"))
     if device == "cpu" or (device == "auto" and not worth_asking):
         return True
     from nmtkit.backends.devices import choose_device

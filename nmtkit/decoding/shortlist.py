@@ -16,10 +16,11 @@ class Shortlist(NamedTuple):
 
     def select(self, sources: Indices, required: Sequence[Sequence[int]] = ()) -> Indices:
         """Give [B, L]: the rare tokens for `sources` [B, S] and those that each has `required`, then padding."""
-        entries = self.lexicon[sources].reshape(len(sources), -1)
+        entries = self.lexicon[sources]  # [B, S, entries]
+        entries[sources == PAD] = PAD
         size = 1 + max(self.common, int(entries.max(initial=0)), *(token for each in required for token in each))
         listed = np.zeros((len(sources), size), bool)
-        np.put_along_axis(listed, entries, True, axis=1)
+        np.put_along_axis(listed, entries.reshape(len(sources), -1), True, axis=1)
         for row, tokens in enumerate(required):
             if tokens:
                 listed[row, tokens] = True

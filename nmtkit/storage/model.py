@@ -86,12 +86,15 @@ class ModelFolder:
         """Whether `nmtkit export` has left out the member's fp32 weights."""
         return self.graphs_path(member).exists() and not self.weights_path(member).exists()
 
-    def weights(self, member: int) -> Arrays:
+    def check_has_weights(self, member: int) -> None:
         if self.only_has_graphs(member):
             raise NmtkitError(
                 f"{self.weights_path(member)} is missing or damaged, so the model runs only in int8 on a CPU. "
                 "If `nmtkit export` wrote this folder, use the one that it was exported from."
             )
+
+    def weights(self, member: int) -> Arrays:
+        self.check_has_weights(member)
         with reading(self.weights_path(member)) as path:
             weights, _ = load_arrays(path)
             if not all(each.dtype == np.float32 and np.isfinite(each).all() for each in weights.values()):

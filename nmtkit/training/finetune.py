@@ -23,6 +23,8 @@ class Parent:
         """Refuse a parent whose token ids would not mean the same as those of `processor`."""
         self.folder = folder = ModelFolder.open(path)
         self.members = folder.reached_members()
+        for member in self.members:
+            folder.check_has_weights(member)
         self.processor = processor
         self.only_encoder = gives_only_its_encoder(folder.processor, processor)
         reading = [

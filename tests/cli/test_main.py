@@ -66,7 +66,7 @@ def test_a_full_disk_is_an_error():
 def test_a_wheel_holds_every_module_and_preset(tmp_path):
     root, tree, installed = DATA.parent, tmp_path / "tree", tmp_path / "installed"
     shutil.copytree(root / "nmtkit", tree / "nmtkit", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in "setup.py", "pyproject.toml", "README.md":
+    for name in "setup.py", "requirements-light.txt", "pyproject.toml", "README.md":
         shutil.copy(root / name, tree)
     options = "--quiet", "--no-deps", "--no-build-isolation", "--no-index", "--no-compile", "--target", installed
     subprocess.run([sys.executable, "-m", "pip", "install", *options, tree], check=True)
