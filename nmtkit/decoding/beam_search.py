@@ -44,8 +44,8 @@ class BeamConfig:
 
 
 def default_prune_threshold(beam: int) -> float:
-    """Keep what is 1 / beam as likely as the best. Where the model is sure, the rest of a beam has no real chance."""
-    return math.log(beam)
+    """Keep what is beam^-0.75 as likely as the best. Where the model is sure, the rest of a beam has no real chance."""
+    return 0.75 * math.log(beam)
 
 
 class Candidates(NamedTuple):

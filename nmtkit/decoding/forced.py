@@ -15,7 +15,12 @@ class ForcedOutput(NamedTuple):
 
 
 def forced_decode(
-    model: Predictor, source: SourceBatch, target: Indices, sentence_index: Indices, with_attention: bool = False
+    model: Predictor,
+    source: SourceBatch,
+    target: Indices,
+    sentence_index: Indices,
+    with_attention: bool = False,
+    shortlist: Indices | None = None,
 ) -> ForcedOutput:
     """Score each token of `target` [N, T]. Row n translates source `sentence_index[n]`, and that index is sorted.
 
@@ -29,7 +34,7 @@ def forced_decode(
     new_node = real.copy()  # [N, T]
     new_node[1:] &= ~np.logical_and.accumulate(same_token, axis=1)
 
-    memory, state = model.encode(source)
+    memory, state = model.encode(source, shortlist)
     nodes = sentence_index  # [N]. Each entry is the row's place in `state`.
     log_probs = np.zeros(target.shape)
     weights = []

@@ -131,7 +131,7 @@ class Generator:
             for rank, hypothesis in enumerate(hypotheses[row][: 2 * self.nbest - 1])
             if engine.attends and needs_attention(ids := in_reading_order(hypothesis.tokens), job.input.source)
         }
-        scored = score_tokens(engine, list(doubtful.values()))
+        scored = score_tokens(engine, list(doubtful.values()), only_attention=True)
         attention = {key: each.attention for key, each in zip(doubtful, scored, strict=True)}
 
         def outputs(row: int, job: _Job) -> Iterator[Output]:
