@@ -40,6 +40,7 @@ from nmtkit.training.trainer import Run, Setup, Status, Trainer
 log = logging.getLogger(__name__)
 
 SHORTLIST_FRACTION = 0.01  # At most this fraction of a time budget goes to learning the shortlist.
+WITH_GRAPHS = 1.5  # A member's files are at most about this many times the size of its weights.
 EXIT_SECONDS = 0.7  # This much of a time budget is left for Python to start and to unload torch.
 
 
@@ -99,8 +100,12 @@ def _exporter(setup: Setup, run: ModelFolder) -> Exporter | None:
     parent = Parent(run.path / PARENT, run.processor) if (run.path / PARENT).exists() else None
     if config.init_from and not (parent and parent.only_encoder):
         shortlist = inherit_shortlist(shortlist, parent.shortlist if parent else None)
+    network = setup.new_network(1).requires_grad_(False)
+    for weight in network.parameters():
+        if not weight.any():  # A layer that starts at zero would hide a faulty trace of all before it.
+            weight.normal_(std=0.1, generator=torch.Generator().manual_seed(0))
     try:
-        return Exporter(setup.new_network(1), shortlist)
+        return Exporter(network, shortlist)
     except CannotExport as error:
         log.warning(f"Warning: this network cannot be exported ({error}), so it will translate on torch, more slowly.")
         return None
@@ -184,7 +189,7 @@ def _check_feasible(out: Path, setup: Setup, new: bool, parent: Parent | None = 
         parent.check_fits(network)
     members = config.ensemble + (len(parent.members) if parent else 0)
     # A file is replaced only when its successor is whole, so for a moment there are two.
-    check_space(out, members * estimate.weights + 2 * estimate.state if new else estimate.state)
+    check_space(out, int(members * WITH_GRAPHS * estimate.weights) + 2 * estimate.state if new else estimate.state)
 
 
 def _check_same_run(folder: ModelFolder, config: Config, data: PreparedData) -> None:
