@@ -10,6 +10,7 @@ from benchmarks import report, shell
 from benchmarks.jobs import Jobs, Result
 from benchmarks.peers import Text
 from benchmarks.presets import compare_presets
+from benchmarks.search import Search
 from nmtkit.backends.devices import Hardware
 from nmtkit.formats.folders import write_lines
 from nmtkit.formats.lines import TextFile
@@ -26,6 +27,18 @@ EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 @click.option(
     "--presets", type=EXISTING, metavar="DIR", help="Time the presets instead, with the models of scripts/papers."
 )
+@click.option(
+    "--search",
+    type=int,
+    metavar="STEPS",
+    help="Time search instead, beside a Transformer of STEPS steps on CTranslate2.",
+)
+@click.option(
+    "--release",
+    type=(str, EXISTING),
+    metavar="COMMAND MODEL",
+    help="With --search, also time another release of nmtkit.",
+)
 @click.option("--resume", is_flag=True, help="Keep the finished jobs of an interrupted run.")
 @click.option("--out", type=Path, required=True, help="Folder for models, logs and results.  [default: runs/benchmark]")
 @click.option("--peers", type=EXISTING, required=True, hidden=True)
@@ -36,6 +49,8 @@ def main(
     large: tuple[Path, Path] | None,
     epochs: int,
     presets: Path | None,
+    search: int | None,
+    release: tuple[str, Path] | None,
     resume: bool,
     out: Path,
     peers: Path,
@@ -47,6 +62,12 @@ def main(
     for split, stem in ("train", "train"), ("val", "val"), ("test", test):
         for language in langs:
             write_lines(Path(f"{split}.{language}"), TextFile(corpus / f"{stem}.{language}"))
+    if search:
+        timings = Search(Text(*langs), search, release)
+        timings.train()
+        for line in timings.table():
+            click.echo(line)
+        return
     stored = Path("results.json")
     results = json.loads(stored.read_text()) if resume and stored.exists() else {}
 

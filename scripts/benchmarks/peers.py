@@ -263,3 +263,47 @@ class Marian(Peer):
             f"pymarian decode --models {model} {self.vocabularies} --beam-size 5 --normalize 1 --cpu-threads {threads} "
             "--mini-batch 32 --maxi-batch 100 --maxi-batch-sort src --max-length-factor 1.15 --workspace 128 --quiet"
         )
+
+
+class CTranslate2:
+    """An int8 Transformer as deep and as wide as nmtkit's default network, trained by OpenNMT-py."""
+
+    name = "CTranslate2"
+    driver = f"$PEER_PYTHON {Path(__file__).with_name('ctranslate.py')}"
+    checkpoint = "transformer.pt"
+    batch_sizes = 256, 512, 1024, 2048  # These count source tokens.
+
+    def __init__(self, text: Text) -> None:
+        self.sides = text.source, text.target
+
+    def prepare(self, merges: int) -> str:
+        source, target = (f"transformer.{side}" for side in self.sides)
+        Path("transformer.yaml").write_text(
+            f"data: {{corpus_1: {{path_src: {source}, path_tgt: {target}, transforms: [filtertoolong]}}}}\n"
+            "save_data: transformer.data\nsrc_vocab: transformer.source.vocab\ntgt_vocab: transformer.target.vocab\n"
+        )
+        tokenize = (f"{self.driver} tokenize < train.{side} > transformer.{side}" for side in self.sides)
+        return (
+            f"{self.driver} learn {merges} train.{self.sides[0]} train.{self.sides[1]}; {side_by_side(*tokenize)}; "
+            "onmt_build_vocab -config transformer.yaml -n_sample -1 -overwrite"
+        )
+
+    def train(self, width: int, steps: int) -> str:
+        return (
+            "onmt_train -config transformer.yaml -save_model transformer -encoder_type transformer "
+            f"-decoder_type transformer -layers 2 -hidden_size {width} -word_vec_size {width} -heads 4 "
+            f"-transformer_ff {2 * width} -position_encoding -share_decoder_embeddings -param_init 0 "
+            "-param_init_glorot -dropout 0.1 -label_smoothing 0.1 -optim adam -adam_beta2 0.98 -decay_method noam "
+            "-learning_rate 0.8 -warmup_steps 300 -batch_type tokens -normalization tokens "
+            f"-batch_size {BATCH_TOKENS} -bucket_size 32768 -num_workers 0 -seed 1 -train_steps {steps}; "
+            f"mv transformer_step_{steps}.pt {self.checkpoint}"
+        )
+
+    def convert(self) -> str:
+        return (
+            f"ct2-opennmt-py-converter --model_path {self.checkpoint} --output_dir transformer.int8 "
+            "--quantization int8 --force"
+        )
+
+    def translate(self, beam: int, batch_tokens: int) -> str:
+        return f"{self.driver} translate {beam} {batch_tokens} {CORES}"

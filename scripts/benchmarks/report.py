@@ -16,17 +16,17 @@ def markdown(results: Result) -> Iterator[str]:
             end = points[-1]
             job = f"training to {name}'s validation BLEU, {end['val']:.2f}"
             times = [point["seconds"] for point in ours if point["val"] >= end["val"]]
-            yield _row(job, {OURS: min(times), name: end["seconds"]}) if times else f"| {job} | not reached | | |"
+            yield row(job, {OURS: min(times), name: end["seconds"]}) if times else f"| {job} | not reached | | |"
     speed, file = results["training_speed"], results["translate_file"]
     rates = speed["tokens_per_second"]
-    yield _row("target tokens a second, same shape of network", rates, rate=True)
-    yield _row("the same, with a full softmax", rates | {OURS: speed["full_softmax"]}, rate=True)
-    yield _row(f"translating {FILE_LINES:,} lines, beam 5", file["seconds"])
-    yield _row("the same, by the smaller model that equalled the peers", file["seconds"] | {OURS: file["equal"]})
-    yield _row("translating one line, with start-up", results["translate_line"]["seconds"])
-    yield _row(f"rescoring a 100-best list of {results['rescore']['rows']:,} rows", results["rescore"]["seconds"])
+    yield row("target tokens a second, same shape of network", rates, rate=True)
+    yield row("the same, with a full softmax", rates | {OURS: speed["full_softmax"]}, rate=True)
+    yield row(f"translating {FILE_LINES:,} lines, beam 5", file["seconds"])
+    yield row("the same, by the smaller model that equalled the peers", file["seconds"] | {OURS: file["equal"]})
+    yield row("translating one line, with start-up", results["translate_line"]["seconds"])
+    yield row(f"rescoring a 100-best list of {results['rescore']['rows']:,} rows", results["rescore"]["seconds"])
     for corpus in results["preprocess"].values():
-        yield _row(f"preprocessing {corpus['pairs']:,} pairs", corpus["seconds"])
+        yield row(f"preprocessing {corpus['pairs']:,} pairs", corpus["seconds"])
     yield from ("", "| system | training time | validation BLEU | test BLEU |", "|---|---|---|---|")
     for name, points in results["curves"].items():
         for point in points:
@@ -43,11 +43,11 @@ def markdown(results: Result) -> Iterator[str]:
     )
 
 
-def _row(job: str, figures: dict[str, float], rate: bool = False) -> str:
+def row(job: str, figures: dict[str, float], rate: bool = False) -> str:
     """Peers from the best down, each with its ratio."""
     ratios = {name: (figures[OURS] / figure) ** (1 if rate else -1) for name, figure in figures.items() if name != OURS}
     names = sorted(ratios, key=ratios.__getitem__)
-    show = ("{:,.0f}" if rate else "{:.1f} s").format
+    show = ("{:,.0f}" if rate else "{:.2f} s" if figures[OURS] < 1 else "{:.1f} s").format
     peers = "; ".join(f"{name} {show(figures[name])}" for name in names)
     return f"| {job} | {show(figures[OURS])} | {peers} | {'; '.join(f'{ratios[name]:.1f}×' for name in names)} |"
 

@@ -1,0 +1,132 @@
+"""Search beside CTranslate2 and, if one is given, beside another release of nmtkit."""
+
+import re
+import shutil
+import statistics
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+
+import nmtkit
+from benchmarks.jobs import FILE_LINES, LONG_SECONDS, OURS
+from benchmarks.peers import CTranslate2, Marian, Text
+from benchmarks.report import row
+from benchmarks.shell import bleu, run
+from nmtkit.formats.folders import write_lines
+from nmtkit.formats.lines import TextFile
+
+REPEATS = 3
+TRANSFORMER_WIDTH = 256
+LIST_SENTENCES = 100
+TERMS = 5
+
+
+@dataclass
+class Search:
+    """It runs in the current folder, and trains only the models that it does not find there."""
+
+    text: Text
+    transformer_steps: int
+    release: tuple[str, Path] | None  # These are its command and its model.
+
+    def __post_init__(self) -> None:
+        self.peer = CTranslate2(self.text)
+        self.commands = {OURS: ("nmtkit", "model")}
+        if self.release:
+            self.commands[run(f"{self.release[0]} --version").output.split()[-1]] = self.release
+
+    def train(self) -> None:
+        source, target = self.text.source, self.text.target
+        if not Path("model").exists():
+            run(f"nmtkit preprocess --train train.{source} train.{target} --valid val.{source} val.{target} --force")
+            run(f"nmtkit train --time {LONG_SECONDS}s --set model.width={TRANSFORMER_WIDTH}")
+        if not Path(self.peer.checkpoint).exists():
+            merges = int(re.findall(r"bpe_merges: (\d+)", run("nmtkit info model").output)[0])
+            run(f"{self.peer.prepare(merges)}; {self.peer.train(TRANSFORMER_WIDTH, self.transformer_steps)}")
+        run(self.peer.convert())
+
+    def table(self) -> Iterator[str]:
+        source, target = self.text.source, self.text.target
+        lines = (line for split in ("test", "val", "train") for line in TextFile(f"{split}.{source}"))
+        write_lines(Path("file"), islice(cycle(lines), FILE_LINES))
+        yield from ("| job | nmtkit | others | nmtkit is faster by |", "|---|---|---|---|")
+        notes = []
+        for beam in 5, 1:
+            batch = min(
+                self.peer.batch_sizes, key=lambda size: run(f"{self.peer.translate(beam, size)} < file").seconds
+            )
+            theirs = [run(f"{self.peer.translate(beam, batch)} < file > peer.output") for _ in range(REPEATS)]
+            seconds = self._timed(f"translate --beam {beam} < file", REPEATS)
+            yield row(
+                f"{FILE_LINES:,} lines, beam {beam}", seconds | {self.peer.name: min(each.seconds for each in theirs)}
+            )
+            loaded = {OURS: self._in_process(beam), self.peer.name: min(float(each.log.split()[-1]) for each in theirs)}
+            yield row("the same, by a loaded model in Python", loaded)
+            scores = (
+                f"{name} {bleu(file, f'test.{target}'):.2f} in {len(Path(file).read_text('utf-8').split()):,} words"
+                for name, file in ((OURS, f"{OURS}.output"), (self.peer.name, "peer.output"))
+            )
+            notes.append(f"Test BLEU at beam {beam}: {'; '.join(scores)}, with batches of {batch} tokens.")
+
+        run("head -n 1 file > line")
+        others = {self.peer.name: f"{self.peer.translate(5, 256)} < line"}
+        if Path((marian := Marian(self.text)).model).exists():
+            others[marian.name] = marian.translate(marian.model, "line", "output", 1)
+        fastest = {name: min(run(command).seconds for _ in range(REPEATS)) for name, command in others.items()}
+        yield row("one line, with start-up", self._timed("translate < line", REPEATS) | fastest)
+        if self.release:
+            yield from self._other_jobs()
+
+        run(f"nmtkit translate --precision fp32 --prune 0 < test.{source} > plain")
+        yield from (
+            "",
+            *notes,
+            f"With `--precision fp32 --prune 0`, nmtkit scores {bleu('plain', f'test.{target}'):.2f}.",
+        )
+        yield f"A loaded model takes {1000 * self._latency():.1f} ms for one line (the median of 200)."
+
+    def _other_jobs(self) -> Iterator[str]:
+        run(f"head -n {LIST_SENTENCES} file > listed; head -n 1000 file > thousand")
+        yield row(f"`--nbest 100`, {LIST_SENTENCES} lines", self._timed("translate --nbest 100 < listed"))
+        shutil.copy(f"{OURS}.output", "list")
+        yield row("rescoring that list", self._timed("rescore --source listed < list", REPEATS))
+        yield row("`--json`, 1,000 lines", self._timed("translate --json < thousand"))
+        # The model would never choose these terms, so every line that has one needs it forced.
+        words = Counter(re.findall(r"\b[a-z]{5,}\b", Path("thousand").read_text("utf-8")))
+        write_lines(Path("terms.tsv"), (f"{word}\t{word[::-1]}" for word, _ in words.most_common(TERMS)))
+        run("grep -wF -f <(cut -f 1 terms.tsv) file > with-terms")
+        count = len(list(TextFile("with-terms")))
+        yield row(f"{count} lines that lack a term", self._timed("translate --terms terms.tsv < with-terms"))
+        yield row("an ensemble of four, 1,000 lines", self._timed("translate < thousand", members=4))
+
+    def _timed(self, arguments: str, repeats: int = 1, members: int = 1) -> dict[str, float]:
+        """Give each release's best time. Its output is left in NAME.output."""
+        return {
+            name: min(
+                run(f"{command} {arguments} {f'--model {model} ' * members}> {name}.output").seconds
+                for _ in range(repeats)
+            )
+            for name, (command, model) in self.commands.items()
+        }
+
+    def _in_process(self, beam: int) -> float:
+        def once() -> float:
+            translator, lines = nmtkit.load("model"), list(TextFile("file"))
+            translator.translate(lines[:1])
+            started = time.perf_counter()
+            translator.translate(lines, beam=beam)
+            return time.perf_counter() - started
+
+        return min(once() for _ in range(2))
+
+    def _latency(self) -> float:
+        translator = nmtkit.load("model")
+        times = []
+        for line in islice(TextFile("file"), 200):
+            started = time.perf_counter()
+            translator.translate([line])
+            times.append(time.perf_counter() - started)
+        return statistics.median(times)
