@@ -73,8 +73,8 @@ class OnnxPredictor:
                 options = onnxruntime.SessionOptions()
                 options.intra_op_num_threads = 1  # The workers share out whole batches instead.
                 options.log_severity_level = ONLY_FATAL
-                # The further fusions gain nothing here, and take time at every start.
-                options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+                # The last level is for convolutions of images, and takes time at every start.
+                options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
                 options.enable_mem_pattern = False  # It would plan anew for each shape, and few shapes recur.
                 options.enable_cpu_mem_arena = False  # An arena never shrinks.
                 options.add_session_config_entry("session.load_model_format", "ONNX")
