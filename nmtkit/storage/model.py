@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import numpy as np
+import yaml
 
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.folders import GRAPHS_SUFFIX, MANIFEST, FolderKind, reading
@@ -68,8 +69,8 @@ class ModelFolder:
     @cached_property
     def _outline(self) -> _Outline:
         try:
-            return msgspec.yaml.decode((self.path / CONFIG).read_bytes(), type=_Outline)
-        except (OSError, ValueError, RecursionError):  # The whole reader names the line and the fault.
+            return msgspec.convert(yaml.safe_load((self.path / CONFIG).read_bytes()), _Outline)
+        except (OSError, ValueError, RecursionError, yaml.YAMLError):  # The whole reader names the fault.
             return _Outline(self.config.ensemble, self.config.augmentation.model_dump())
 
     def data_fingerprint(self) -> str:

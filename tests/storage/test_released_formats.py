@@ -35,3 +35,10 @@ def test_a_stored_run_resumes_on_its_stored_data(tmp_path, version):
     done = run("train", "--data", folder / "prepared", "--config", model / "config.yaml", "--out", model, *EXACT)
     assert "resuming at step 20" in done.stderr
     assert json.loads((model / "member-1.json").read_text())["steps"] == 40
+
+
+def test_stored_graphs_score_and_search_as_they_did():
+    translator = nmtkit.load(STORED / "format-3/exported")
+    assert translator.engine.shortlist.common == 20
+    assert translator.score(*PAIRS) == pytest.approx([-46.6566, -80.1648], abs=0.02)
+    assert translator.translate(PAIRS[0], max_length=5) == ["LLes ll", "Es lddl"]

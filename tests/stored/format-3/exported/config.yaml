@@ -1,0 +1,62 @@
+model:
+  encoder: bidirectional
+  decoder: attentive
+  width: 8
+  encoder_width: null
+  encoder_layers: 2
+  decoder_layers: 2
+  encoder_cell: lstm
+  decoder_cell: lstm
+  encoder_residual: true
+  encoder_norm: true
+  decoder_residual: true
+  decoder_norm: true
+  kernel_width: 3
+  summary: last
+  summary_to: none
+  dense_bridge: false
+  attention: multihead
+  heads: 4
+  attend_from: current
+  input_feeding: false
+  readout: none
+  tie_output: true
+  embedding_std: null
+  init_range: null
+training:
+  optimizer: muon
+  learning_rate: 0.01
+  muon_learning_rate: 0.16
+  muon_momentum: 0.9
+  weight_decay: 0.186
+  schedule: linear
+  warmup_steps: 10
+  decay_from: 0.3
+  average_from: null
+  batch_size: 256
+  batch_unit: tokens
+  accumulation: 1
+  clip_norm: 1.0
+  label_smoothing: 0.1
+  softmax_sample: null
+  large_tables_by_row: true
+  copy_lessons: 0.04
+  teacher_forcing: always
+  final_teacher_forcing: 0.75
+  dropout: 0.25
+  dropout_ramp_epochs: 12.0
+  dropout_start_epochs: 0
+  validations: null
+augmentation:
+  joined: 0.02
+  fragments: 0.05
+  placeholders: 0.05
+  case: 0.02
+  final_punctuation: 0.02
+budget:
+  seconds: null
+  epochs: null
+  steps: 40
+ensemble: 1
+seed: 1
+init_from: null
