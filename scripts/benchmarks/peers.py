@@ -293,7 +293,8 @@ class CTranslate2:
             "onmt_train -config transformer.yaml -save_model transformer -encoder_type transformer "
             f"-decoder_type transformer -layers 2 -hidden_size {width} -word_vec_size {width} -heads 4 "
             f"-transformer_ff {2 * width} -position_encoding -share_decoder_embeddings -param_init 0 "
-            "-param_init_glorot -dropout 0.1 -label_smoothing 0.1 -optim adam -adam_beta2 0.98 -decay_method noam "
+            "-param_init_glorot -self_attn_type scaled-dot "
+            "-dropout 0.1 -label_smoothing 0.1 -optim adam -adam_beta2 0.98 -decay_method noam "
             "-learning_rate 0.8 -warmup_steps 300 -batch_type tokens -normalization tokens "
             f"-batch_size {BATCH_TOKENS} -bucket_size 32768 -num_workers 0 -seed 1 -train_steps {steps}; "
             f"mv transformer_step_{steps}.pt {self.checkpoint}"
@@ -302,7 +303,7 @@ class CTranslate2:
     def convert(self) -> str:
         return (
             f"ct2-opennmt-py-converter --model_path {self.checkpoint} --output_dir transformer.int8 "
-            "--quantization int8 --force"
+            "--quantization int8 --force --unsafe_deserialization"  # The checkpoint is a pickle that we made.
         )
 
     def translate(self, beam: int, batch_tokens: int) -> str:
