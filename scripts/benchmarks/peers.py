@@ -289,15 +289,20 @@ class CTranslate2:
         )
 
     def train(self, width: int, steps: int) -> str:
-        return (
+        """It starts on short sentences. On Europarl's long ones alone, attention finds no alignment in an hour."""
+        command = (
             "onmt_train -config transformer.yaml -save_model transformer -encoder_type transformer "
             f"-decoder_type transformer -layers 2 -hidden_size {width} -word_vec_size {width} -heads 4 "
             f"-transformer_ff {2 * width} -position_encoding -share_decoder_embeddings -param_init 0 "
-            "-param_init_glorot -self_attn_type scaled-dot "
-            "-dropout 0.1 -label_smoothing 0.1 -optim adam -adam_beta2 0.98 -decay_method noam "
-            "-learning_rate 0.8 -warmup_steps 300 -batch_type tokens -normalization tokens "
-            f"-batch_size {BATCH_TOKENS} -bucket_size 32768 -num_workers 0 -seed 1 -train_steps {steps}; "
-            f"mv transformer_step_{steps}.pt {self.checkpoint}"
+            "-param_init_glorot -self_attn_type scaled-dot -dropout 0 -attention_dropout 0 -label_smoothing 0.1 "
+            "-optim adam -adam_beta2 0.98 -decay_method noam -learning_rate 0.6 -warmup_steps 200 "
+            f"-batch_type tokens -normalization tokens -batch_size {BATCH_TOKENS} -bucket_size 32768 -num_workers 0"
+        )
+        first = steps // 3
+        return (
+            f"{command} -seed 1 -train_steps {first} -src_seq_length 18 -tgt_seq_length 22; "
+            f"{command} -seed 2 -train_steps {steps} -src_seq_length 100 -tgt_seq_length 100 "
+            f"-train_from transformer_step_{first}.pt; mv transformer_step_{steps}.pt {self.checkpoint}"
         )
 
     def convert(self) -> str:
