@@ -271,7 +271,7 @@ class CTranslate2:
     name = "CTranslate2"
     driver = f"$PEER_PYTHON {Path(__file__).with_name('ctranslate.py')}"
     checkpoint = "transformer.pt"
-    batch_sizes = 256, 512, 1024, 2048  # These count source tokens.
+    batch_sizes = 128, 256, 512, 1024  # These count source tokens.
 
     def __init__(self, text: Text) -> None:
         self.sides = text.source, text.target
