@@ -14,11 +14,12 @@ import nmtkit
 from benchmarks.jobs import FILE_LINES, LONG_SECONDS, OURS
 from benchmarks.peers import CTranslate2, Marian, Text
 from benchmarks.report import row
-from benchmarks.shell import bleu, run
+from benchmarks.shell import Done, bleu, run
 from nmtkit.formats.folders import write_lines
 from nmtkit.formats.lines import TextFile
 
 REPEATS = 3
+LONG_RUN_SECONDS = 10  # A longer command varies too little to be worth repeating.
 TRANSFORMER_WIDTH = 256
 LIST_SENTENCES = 100
 TERMS = 5
@@ -51,19 +52,18 @@ class Search:
     def table(self) -> Iterator[str]:
         source, target = self.text.source, self.text.target
         lines = (line for split in ("test", "val", "train") for line in TextFile(f"{split}.{source}"))
-        write_lines(Path("file"), islice(cycle(lines), FILE_LINES))
+        count = max(FILE_LINES, len(list(TextFile(f"test.{source}"))))
+        write_lines(Path("file"), islice(cycle(lines), count))
         yield from ("| job | nmtkit | others | nmtkit is faster by |", "|---|---|---|---|")
         notes = []
         for beam in 5, 1:
             batch = min(
                 self.peer.batch_sizes, key=lambda size: run(f"{self.peer.translate(beam, size)} < file").seconds
             )
-            theirs = [run(f"{self.peer.translate(beam, batch)} < file > peer.output") for _ in range(REPEATS)]
-            seconds = self._timed(f"translate --beam {beam} < file", REPEATS)
-            yield row(
-                f"{FILE_LINES:,} lines, beam {beam}", seconds | {self.peer.name: min(each.seconds for each in theirs)}
-            )
-            loaded = {OURS: self._in_process(beam), self.peer.name: min(float(each.log.split()[-1]) for each in theirs)}
+            theirs = _best(f"{self.peer.translate(beam, batch)} < file > peer.output")
+            seconds = self._timed(f"translate --beam {beam} < file")
+            yield row(f"{count:,} lines, beam {beam}", seconds | {self.peer.name: theirs.seconds})
+            loaded = {OURS: self._in_process(beam), self.peer.name: float(theirs.log.split()[-1])}
             yield row("the same, by a loaded model in Python", loaded)
             scores = (
                 f"{name} {bleu(file, f'test.{target}'):.2f} in {len(Path(file).read_text('utf-8').split()):,} words"
@@ -75,8 +75,8 @@ class Search:
         others = {self.peer.name: f"{self.peer.translate(5, 256)} < line"}
         if Path((marian := Marian(self.text)).model).exists():
             others[marian.name] = marian.translate(marian.model, "line", "output", 1)
-        fastest = {name: min(run(command).seconds for _ in range(REPEATS)) for name, command in others.items()}
-        yield row("one line, with start-up", self._timed("translate < line", REPEATS) | fastest)
+        fastest = {name: _best(command).seconds for name, command in others.items()}
+        yield row("one line, with start-up", self._timed("translate < line") | fastest)
         if self.release:
             yield from self._other_jobs()
 
@@ -92,23 +92,20 @@ class Search:
         run(f"head -n {LIST_SENTENCES} file > listed; head -n 1000 file > thousand")
         yield row(f"`--nbest 100`, {LIST_SENTENCES} lines", self._timed("translate --nbest 100 < listed"))
         shutil.copy(f"{OURS}.output", "list")
-        yield row("rescoring that list", self._timed("rescore --source listed < list", REPEATS))
+        yield row("rescoring that list", self._timed("rescore --source listed < list"))
         yield row("`--json`, 1,000 lines", self._timed("translate --json < thousand"))
         # The model would never choose these terms, so every line that has one needs it forced.
         words = Counter(re.findall(r"\b[a-z]{5,}\b", Path("thousand").read_text("utf-8")))
         write_lines(Path("terms.tsv"), (f"{word}\t{word[::-1]}" for word, _ in words.most_common(TERMS)))
         run("grep -wF -f <(cut -f 1 terms.tsv) file > with-terms")
         count = len(list(TextFile("with-terms")))
-        yield row(f"{count} lines that lack a term", self._timed("translate --terms terms.tsv < with-terms"))
+        yield row(f"{count:,} lines that lack a term", self._timed("translate --terms terms.tsv < with-terms"))
         yield row("an ensemble of four, 1,000 lines", self._timed("translate < thousand", members=4))
 
-    def _timed(self, arguments: str, repeats: int = 1, members: int = 1) -> dict[str, float]:
+    def _timed(self, arguments: str, members: int = 1) -> dict[str, float]:
         """Give each release's best time. Its output is left in NAME.output."""
         return {
-            name: min(
-                run(f"{command} {arguments} {f'--model {model} ' * members}> {name}.output").seconds
-                for _ in range(repeats)
-            )
+            name: _best(f"{command} {arguments} {f'--model {model} ' * members}> {name}.output").seconds
             for name, (command, model) in self.commands.items()
         }
 
@@ -130,3 +127,8 @@ class Search:
             translator.translate([line])
             times.append(time.perf_counter() - started)
         return statistics.median(times)
+
+
+def _best(command: str) -> Done:
+    first = run(command)
+    return min([first, *(run(command) for _ in range(REPEATS - 1) if first.seconds < LONG_RUN_SECONDS)])
