@@ -6,6 +6,7 @@ Each output of a layer has its own scale. So has each row of its input, so that 
 from typing import Any
 
 import torch
+from onnx import TensorProto
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -41,18 +42,28 @@ def quantize(network: Seq2Seq) -> Seq2Seq:
 
 
 class Int8Product(torch.autograd.Function):
-    """Give `inputs @ weights * scales`, for `inputs` from -1 to 1 that are first rounded to 8 bits."""
+    """Give `inputs @ weights * scales`, for `inputs` from -1 to 1 that are first rounded to 8 bits.
+
+    With no `scales`, it gives the bare sums of products, with `INPUT_ZERO` still added to the inputs. For those, and
+    only those, ONNX Runtime has a kernel that need not repack the weights.
+    """
 
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weights: Tensor, scales: Tensor) -> Tensor:
-        return (inputs * INPUT_LIMIT).round() @ weights.float() * (scales / INPUT_LIMIT)
+    def forward(ctx: Any, inputs: Tensor, weights: Tensor, *scales: Tensor) -> Tensor:
+        integers = (inputs * INPUT_LIMIT).round()
+        if scales:
+            return integers @ weights.float() * (scales[0] / INPUT_LIMIT)
+        return (integers + INPUT_ZERO) @ weights.float()
 
     @staticmethod
-    def symbolic(graph: Any, inputs: Any, weights: Any, scales: Any) -> Any:
+    def symbolic(graph: Any, inputs: Any, weights: Any, *scales: Any) -> Any:
         step = graph.op("Constant", value_t=torch.tensor(1 / INPUT_LIMIT))
         zero = graph.op("Constant", value_t=torch.tensor(INPUT_ZERO, dtype=torch.uint8))
         integers = graph.op("QuantizeLinear", inputs, step, zero)
-        product = graph.op("com.microsoft::MatMulIntegerToFloat", integers, weights, step, scales, zero)
+        if scales:
+            product = graph.op("com.microsoft::MatMulIntegerToFloat", integers, weights, step, *scales, zero)
+        else:
+            product = graph.op("Cast", graph.op("MatMulInteger", integers, weights), to_i=TensorProto.FLOAT)
         return product.setType(inputs.type().with_sizes([None] * inputs.type().dim()))
 
 
@@ -75,21 +86,27 @@ class Int8Linear(nn.Module):
 
 class Int8OutputLayer(Int8Linear):
     bias: nn.Parameter
+    offsets: Tensor  # [V]. It is what `INPUT_ZERO` adds to each sum.
 
-    def select(self, shortlist: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Give the weights [B, D, L], scales [B, L] and biases [B, L] of the tokens `shortlist` [B, L]."""
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        super().__init__(weight, bias)
+        self.register_buffer("offsets", INPUT_ZERO * self.integers.sum(dim=1).float())
+
+    def select(self, shortlist: Tensor) -> list[Tensor]:
+        """Give the weights [B, D, L] of the tokens `shortlist` [B, L], then their offsets, scales and biases [B, L]."""
         bias = self.bias[shortlist].masked_fill(shortlist == PAD, -torch.inf)
-        return self.integers[shortlist].transpose(1, 2), self.scales[shortlist], bias
+        scales = self.scales[shortlist] / INPUT_LIMIT
+        return [self.integers[shortlist].transpose(1, 2), self.offsets[shortlist], scales, bias]
 
     def shortlisted(self, features: Tensor, common: int, rare: list[Tensor], grid: Grid) -> Tensor:
         """Give the logits [N, common + L] of `features` [N, D]. `rare` is what `select` gave."""
-        integers, scales, bias = rare
         sentence_index = grid.cells // grid.rows.size(1)
+        offsets, scales, bias = (each[sentence_index] for each in rare[1:])
         peaks = _peaks(features)
         inputs = features / peaks
         first = Int8Product.apply(inputs, self.integers[:common].t(), self.scales[:common]) * peaks + self.bias[:common]
-        rest = Int8Product.apply(inputs[grid.rows], integers, torch.tensor(1.0)).flatten(0, 1)[grid.cells]
-        return torch.cat([first, rest * scales[sentence_index] * peaks + bias[sentence_index]], dim=1)
+        sums = Int8Product.apply(inputs[grid.rows], rare[0]).flatten(0, 1)[grid.cells]
+        return torch.cat([first, (sums - offsets) * scales * peaks + bias], dim=1)
 
 
 class Int8Lstm(Lstm):
