@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nmtkit.decoding.log_probs import Floats, Indices, LogProbs
-from nmtkit.decoding.predictor import Grid, Predictor, SourceBatch, ranks_in_runs, select_rows
+from nmtkit.decoding.predictor import Grid, LiveMemory, Predictor, SourceBatch, ranks_in_runs, select_rows
 from nmtkit.errors import NmtkitError
 from nmtkit.text.vocabulary import BOS, EOS
 
 MAX_LOOKAHEAD = 11  # The stopping bound allows for at most this many further tokens.
 MIN_COVERAGE = 1e-10  # Attention can underflow to zero.
-MIN_LIVE_FRACTION = 0.75  # Finished sentences leave the memory only now and then, since that copies all the rest.
 SAMPLE_TOKENS = 256
 MAX_SURPLUS = 8  # It limits the candidates that are sorted, as a multiple of those that are needed.
 ROUNDING = 1e-4
@@ -105,8 +104,8 @@ class BeamState:
         self._max_lengths = np.array(max_lengths)
         self._least_limit = min(max_lengths)
         self._nth_scores = np.full(count, -np.inf)  # [B]. It holds the last score of each full n-best list.
-        self._memory, self._state = model.encode(source, shortlist)
-        self._in_memory: Indices = self.sentences  # These sentences have a row in the memory.
+        memory, self._state = model.encode(source, shortlist)
+        self._memory = LiveMemory(memory, count)
         self._parents: Indices = self.sentences  # [N]. It gives each hypothesis' row of the state.
         self._coverage = (~source.mask).astype(np.float32)  # [N, S]. It sums attention. Padding starts as covered.
 
@@ -117,12 +116,8 @@ class BeamState:
 
     def next_log_probs(self) -> LogProbs:
         """Run the decoder for one step. A hypothesis at its length limit can only end."""
-        live = np.bincount(self.sentences).nonzero()[0]
-        if len(live) < MIN_LIVE_FRACTION * len(self._in_memory):
-            self._memory = select_rows(self._memory, self._in_memory.searchsorted(live))
-            self._in_memory = live
-        grid = Grid.of(self._in_memory.searchsorted(self.sentences), len(self._in_memory))
-        step = self._model.decode_step(self.prefixes[:, -1], self._memory, self._state, self._parents, grid)
+        memory, grid = self._memory.for_hypotheses(self.sentences)
+        step = self._model.decode_step(self.prefixes[:, -1], memory, self._state, self._parents, grid)
         self._state = step.state
         if self._config.coverage_penalty:
             if step.attention is None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nmtkit.decoding.log_probs import Floats, Indices
-from nmtkit.decoding.predictor import Grid, Predictor, SourceBatch, shift_right
+from nmtkit.decoding.predictor import LiveMemory, Predictor, SourceBatch, shift_right
 from nmtkit.text.vocabulary import PAD
 
 
@@ -35,12 +35,13 @@ def forced_decode(
     new_node[1:] &= ~np.logical_and.accumulate(same_token, axis=1)
 
     memory, state = model.encode(source, shortlist)
+    live = LiveMemory(memory, len(source.mask))
     nodes = sentence_index  # [N]. Each entry is the row's place in `state`.
     log_probs = np.zeros(target.shape)
     weights = []
     for position in range(target.shape[1]):
         (rows,) = new_node[:, position].nonzero()
-        grid = Grid.of(sentence_index[rows], len(source.mask))
+        memory, grid = live.for_hypotheses(sentence_index[rows])
         scores, state, attention = model.decode_step(previous[rows, position], memory, state, nodes[rows], grid)
         nodes = new_node[:, position].cumsum() - 1
         log_probs[:, position] = scores.get(nodes, target[:, position])

@@ -15,6 +15,8 @@ State = Any  # It has a row for each hypothesis.
 
 Rows = TypeVar("Rows")
 
+MIN_LIVE_FRACTION = 0.75
+
 
 class SourceBatch(NamedTuple):
     inputs: Array  # These are token ids [B, S], or frames [B, S, F].
@@ -52,6 +54,22 @@ class Predictor(Protocol):
 
     def decode_step(self, tokens: Indices, memory: Memory, state: State, parents: Indices, grid: Grid) -> Step:
         """Feed `tokens` [N] to the decoder. Hypothesis n goes on from row `parents[n]` of `state`."""
+
+
+class LiveMemory:
+    """A batch's memory, less the sentences that have finished. They leave only now and then: it copies the rest."""
+
+    def __init__(self, memory: Memory, sentences: int) -> None:
+        self._memory = memory
+        self._sentences: Indices = np.arange(sentences)
+
+    def for_hypotheses(self, sentences: Indices) -> tuple[Memory, Grid]:
+        """`sentences` [N] gives each hypothesis' place in the whole batch, and is sorted."""
+        live = np.bincount(sentences).nonzero()[0]
+        if len(live) < MIN_LIVE_FRACTION * len(self._sentences):
+            self._memory = select_rows(self._memory, self._sentences.searchsorted(live))
+            self._sentences = live
+        return self._memory, Grid.of(self._sentences.searchsorted(sentences), len(self._sentences))
 
 
 def ranks_in_runs(values: Indices) -> Indices:

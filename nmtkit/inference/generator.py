@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import tee
 from typing import NamedTuple
 
@@ -43,7 +43,8 @@ class Generator:
         self.engine = engine
         self.options = options
         self._scored = scored
-        self._shortlist = engine.shortlist if options.shortlist and not options.sample else None
+        # To score a whole n-best list again would cost more than a shortlist saves.
+        self._shortlist = engine.shortlist if options.shortlist and not options.sample and nbest == 1 else None
         self.nbest = 1 if options.sample else nbest
         beam = 1 if options.sample else max(options.beam, nbest)
         config = BeamConfig(
@@ -115,21 +116,24 @@ class Generator:
         found = beam_search(
             model, source, max_lengths, config, processors, self._shortlist.select(source.inputs, required)
         )
-        return (
-            _rescored(model, source, [each[: 2 * config.nbest - 1] for each in found], config)
-            if self._scored
-            else found
-        )
+        return _rescored(model, source, found, config) if self._scored else found
 
     def _postprocess(self, jobs: list[_Job], hypotheses: list[list[Hypothesis]]) -> list[list[Output]]:
         """Restore placeholders, case and endings. Attention is computed only where it must decide what goes where."""
         engine = self.engine
         in_reading_order = engine.processor.in_decoder_order
+
+        @cache
+        def loops(row: int, rank: int) -> bool:
+            return self._loops(hypotheses[row][rank].tokens[len(jobs[row].prefix) :], jobs[row].input.source)
+
         doubtful = {
             (row, rank): (job.input.source, ids)
             for row, job in enumerate(jobs)
             for rank, hypothesis in enumerate(hypotheses[row][: 2 * self.nbest - 1])
-            if engine.attends and needs_attention(ids := in_reading_order(hypothesis.tokens), job.input.source)
+            if engine.attends
+            and needs_attention(ids := in_reading_order(hypothesis.tokens), job.input.source)
+            and (job.input.bans_loops or not loops(row, rank))  # A second search will replace it.
         }
         scored = score_tokens(engine, list(doubtful.values()), only_attention=True)
         attention = {key: each.attention for key, each in zip(doubtful, scored, strict=True)}
@@ -140,8 +144,7 @@ class Generator:
                 ids = in_reading_order(written)
                 tokens, inserted = restore(ids, source, engine.processor, attention.get((row, rank)), job.prefix)
                 translation = Translation(detokenize(tokens) or " ".join(source.words), log_prob, score)
-                loops = self._loops(written[len(job.prefix) :], source)
-                yield Output(translation, source, ids, tokens, inserted, len(ids) >= job.max_length, loops)
+                yield Output(translation, source, ids, tokens, inserted, len(ids) >= job.max_length, loops(row, rank))
 
         def nbest(row: int, job: _Job) -> list[Output]:
             """Spare hypotheses take the place of faulty ones below the best, which saves a second search."""
@@ -191,17 +194,16 @@ class Generator:
 def _rescored(
     model: Predictor, source: SourceBatch, found: list[list[Hypothesis]], config: BeamConfig
 ) -> list[list[Hypothesis]]:
-    """Give hypotheses their log-probabilities under the whole vocabulary, and rank them by those."""
-    rows = sorted((sentence, hypothesis) for sentence, hypotheses in enumerate(found) for hypothesis in hypotheses)
-    rescored: list[list[Hypothesis]] = [[] for _ in found]
-    if rows:
-        target = pad_tokens([hypothesis.tokens for _, hypothesis in rows])
-        forced = forced_decode(model, source, target, np.array([sentence for sentence, _ in rows])).log_probs
-        for (sentence, (tokens, before, score)), log_prob in zip(rows, forced.sum(axis=1).tolist(), strict=True):
-            rescored[sentence].append(
-                Hypothesis(tokens, log_prob, score + config.normalize(log_prob - before, len(tokens) + 1))
-            )
-    return [sorted(hypotheses, key=lambda each: -each.score) for hypotheses in rescored]
+    """Keep each sentence's best hypothesis, with its log-probability under the whole vocabulary."""
+    target = pad_tokens([hypotheses[0].tokens if hypotheses else [] for hypotheses in found])
+    log_probs = forced_decode(model, source, target, np.arange(len(found))).log_probs.sum(axis=1).tolist()
+    return [
+        [
+            Hypothesis(tokens, log_prob, score + config.normalize(log_prob - before, len(tokens) + 1))
+            for tokens, before, score in hypotheses[:1]
+        ]
+        for hypotheses, log_prob in zip(found, log_probs, strict=True)
+    ]
 
 
 def widened(config: BeamConfig, factor: float) -> BeamConfig:
