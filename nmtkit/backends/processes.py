@@ -46,15 +46,20 @@ def can_fork() -> bool:
 
 
 @contextmanager
-def forked(work: Callable[[Job], Result], count: int) -> Iterator[Callable[[Job], Future[Result]]]:
-    """Give a function that hands a job to one of `count` processes. They are forked at its first call."""
+def forked(
+    work: Callable[[Job], Result], count: int, patient: bool = True
+) -> Iterator[Callable[[Job], Future[Result]]]:
+    """Give a function that hands a job to one of `count` processes. They are forked at its first call.
+
+    Jobs that write files need a `patient` caller, who waits for them even when it is interrupted.
+    """
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start_worker, (work,))
     try:
         yield lambda job: pool.submit(_do, job)
     except BrokenProcessPool:
         raise NmtkitError("a worker was killed, perhaps for lack of memory. Try again, with fewer --threads.") from None
     finally:
-        pool.shutdown(wait=sys.exc_info()[0] is not KeyboardInterrupt, cancel_futures=True)
+        pool.shutdown(wait=patient or not sys.exception(), cancel_futures=True)
 
 
 def _start_worker(work: Callable[[Any], Any]) -> None:

@@ -48,7 +48,7 @@ def shared_out(
     def start() -> Any:
         from nmtkit.backends.processes import can_fork, forked
 
-        return stack.enter_context(forked(in_child, count)) if can_fork() else None
+        return stack.enter_context(forked(in_child, count, patient=False)) if can_fork() else None
 
     def share(*columns: Sequence[Any]) -> list[Result]:
         parts = min(count, len(columns[0]) // least_rows)

@@ -41,7 +41,7 @@ def terminate_before_validating(step):
 
 
 def limit_file_size():
-    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (25_000, 25_000))
 
 
 def nearly_full_disk():
