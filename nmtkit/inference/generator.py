@@ -43,8 +43,7 @@ class Generator:
         self.engine = engine
         self.options = options
         self._scored = scored
-        # To score a whole n-best list again would cost more than a shortlist saves.
-        self._shortlist = engine.shortlist if options.shortlist and not options.sample and nbest == 1 else None
+        self._shortlist = engine.shortlist if options.shortlist and not options.sample else None
         self.nbest = 1 if options.sample else nbest
         beam = 1 if options.sample else max(options.beam, nbest)
         config = BeamConfig(
@@ -116,7 +115,11 @@ class Generator:
         found = beam_search(
             model, source, max_lengths, config, processors, self._shortlist.select(source.inputs, required)
         )
-        return _rescored(model, source, found, config) if self._scored else found
+        return (
+            _rescored(model, source, [each[: 2 * config.nbest - 1] for each in found], config)
+            if self._scored
+            else found
+        )
 
     def _postprocess(self, jobs: list[_Job], hypotheses: list[list[Hypothesis]]) -> list[list[Output]]:
         """Restore placeholders, case and endings. Attention is computed only where it must decide what goes where."""
@@ -194,16 +197,17 @@ class Generator:
 def _rescored(
     model: Predictor, source: SourceBatch, found: list[list[Hypothesis]], config: BeamConfig
 ) -> list[list[Hypothesis]]:
-    """Keep each sentence's best hypothesis, with its log-probability under the whole vocabulary."""
-    target = pad_tokens([hypotheses[0].tokens if hypotheses else [] for hypotheses in found])
-    log_probs = forced_decode(model, source, target, np.arange(len(found))).log_probs.sum(axis=1).tolist()
-    return [
-        [
-            Hypothesis(tokens, log_prob, score + config.normalize(log_prob - before, len(tokens) + 1))
-            for tokens, before, score in hypotheses[:1]
-        ]
-        for hypotheses, log_prob in zip(found, log_probs, strict=True)
-    ]
+    """Give hypotheses their log-probabilities under the whole vocabulary, and rank them by those."""
+    rows = sorted((sentence, hypothesis) for sentence, hypotheses in enumerate(found) for hypothesis in hypotheses)
+    rescored: list[list[Hypothesis]] = [[] for _ in found]
+    if rows:
+        target = pad_tokens([hypothesis.tokens for _, hypothesis in rows])
+        forced = forced_decode(model, source, target, np.array([sentence for sentence, _ in rows])).log_probs
+        for (sentence, (tokens, before, score)), log_prob in zip(rows, forced.sum(axis=1).tolist(), strict=True):
+            rescored[sentence].append(
+                Hypothesis(tokens, log_prob, score + config.normalize(log_prob - before, len(tokens) + 1))
+            )
+    return [sorted(hypotheses, key=lambda each: -each.score) for hypotheses in rescored]
 
 
 def widened(config: BeamConfig, factor: float) -> BeamConfig:
