@@ -11,7 +11,7 @@ from nmtkit.config.settings import Budget, Config, TrainingConfig
 from nmtkit.errors import NmtkitError
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.sequences import Sequences
-from nmtkit.training.optimizers import optimizer_for
+from nmtkit.training.optimizers import optimizer_type
 
 WIDTHS = 96, 128, 160, 192, 256, 320, 384, 512, 640, 768, 1024
 # That width is the best for that many training tokens. It grows as their cube root.
@@ -136,7 +136,10 @@ def memory_estimate(network: Seq2Seq, config: Config, hardware: Hardware, worker
     """`network` may be on the meta device."""
     named = {name: weight.to("meta") for name, weight in network.named_parameters()}
     weights = sum(weight.nbytes for weight in named.values())
-    optimizers = (optimizer_for(name, weight, config.training) for name, weight in named.items())
+    optimizers = (
+        optimizer_type(name, weight, config.training)({name: weight}, config.training, hardware.dtype)
+        for name, weight in named.items()
+    )
     state = weights * (1 + (config.training.average_from is not None))
     state += sum(tensor.nbytes for optimizer in optimizers for tensor in optimizer.state.values())
     on_cpu = hardware.device.type == "cpu"

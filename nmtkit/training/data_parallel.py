@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,6 +20,7 @@ from nmtkit.models.kernels import Dropout
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.training.batches import Pair
 from nmtkit.training.distributed import Ranks
+from nmtkit.training.optimizers import Optimizer
 
 log = logging.getLogger(__name__)
 
@@ -84,32 +85,32 @@ class DataParallel:
     replicas: list[Replica]  # There is one for each worker.
     workers: Workers
     ranks: Ranks
-    weights: dict[str, Tensor]  # The sums take these weights' shapes and order.
-    may_stay_sparse: Collection[str]
+    optimizers: list[Optimizer]
     min_micro_batches: int
     max_tokens: float  # This limits the source and target tokens of a micro-batch.
 
-    def sum(self, work: ForwardBackward, batch: Sequence[Pair], seed: Sequence[int]) -> tuple[Tensor, Gradients]:
-        """Run `work` on this rank's shards of a batch. Give the loss and gradients of the whole batch, in fp32."""
+    def sum(self, work: ForwardBackward, batch: Sequence[Pair], seed: Sequence[int]) -> tuple[Tensor, list[Tensor]]:
+        """Run `work` on this rank's shards. Give the whole batch's loss, and each optimizer's gradient, in fp32."""
         count = self.ranks.count * self.workers.count
         seeds = np.random.SeedSequence(seed).generate_state(count).tolist()
         own = zip(self.replicas, range(self.ranks.rank, count, self.ranks.count), strict=True)
         shards = [(replica, batch[index::count], seeds[index]) for replica, index in own if index < len(batch)]
         results = self.workers.map(lambda shard: self._accumulate(work, *shard), shards)
 
-        def add_up(name: str) -> Tensor:
+        def add_up(optimizer: Optimizer) -> Tensor:
             # The order is fixed, so that the sum does not depend on which worker finished first.
-            parts = [gradients[name] for _, gradients in results]
-            if name in self.may_stay_sparse and self.ranks.count == 1 and all(part.is_sparse for part in parts):
+            parts = [optimizer.join(gradients) for _, gradients in results]
+            if optimizer.takes_sparse and self.ranks.count == 1 and all(part.is_sparse for part in parts):
                 return sum(parts[1:], parts[0]).float().coalesce()
-            total = torch.zeros_like(self.weights[name])
+            is_fresh = parts and len(optimizer.shapes) > 1  # Autograd may give one tensor for two weights.
+            total = parts.pop(0).float() if is_fresh else optimizer.zeros()
             for part in parts:
                 total += part.float() if part.is_sparse else part
             return total
 
-        gradients = dict(zip(self.weights, self.workers.map(add_up, self.weights), strict=True))
-        loss = sum((loss for loss, _ in results), self.weights["output_bias"].new_zeros(()))
-        self.ranks.all_reduce([loss, *gradients.values()])
+        gradients = self.workers.map(add_up, self.optimizers)
+        loss = sum((loss for loss, _ in results), self.optimizers[0].weight.new_zeros(()))
+        self.ranks.all_reduce([loss, *gradients])
         return loss, gradients
 
     def _accumulate(

@@ -1,4 +1,8 @@
-"""Optimizers. Each serves one weight, so that workers can update different weights side by side."""
+"""Optimizers. Each serves a group of weights as one tensor, and workers update different groups side by side."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -14,12 +18,35 @@ EPSILON = 1e-8
 
 
 class Optimizer:
-    takes_sparse = False  # It says whether a gradient may be sparse.
+    takes_sparse = False  # It says whether a table's gradient may be sparse.
 
-    def __init__(self, weight: Tensor, config: TrainingConfig) -> None:
-        self.weight = weight
+    def __init__(self, weights: Mapping[str, Tensor], config: TrainingConfig, dtype: torch.dtype) -> None:
+        """The `weights` move into one tensor. `dtype` is the hardware's fast one, for any products."""
+        self.shapes = {name: weight.shape for name, weight in weights.items()}
+        self.weight = self.adopt(weights)
         self.config = config
+        self.dtype = dtype
         self.state = self.initial_state()  # This is all that resuming needs.
+
+    def join(self, tensors: Mapping[str, Tensor]) -> Tensor:
+        """Lay this group's part of `tensors` end to end. One that is a group of its own stays as it is."""
+        own = [tensors[name] for name in self.shapes]
+        return own[0] if len(own) == 1 else torch.cat([each.flatten() for each in own])
+
+    def split(self, joined: Tensor) -> dict[str, Tensor]:
+        """Undo `join`, with views. A count of steps belongs to all."""
+        if len(self.shapes) == 1 or not joined.dim():
+            return dict.fromkeys(self.shapes, joined)
+        parts = joined.split([shape.numel() for shape in self.shapes.values()])
+        return {name: part.view(shape) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)}
+
+    @torch.no_grad()
+    def adopt(self, weights: Mapping[str, Tensor]) -> Tensor:
+        """Join this group's part of a network's `weights`, and make them views of the result."""
+        joined = self.join(weights).detach()
+        for name, view in self.split(joined).items():
+            weights[name].data = view
+        return joined
 
     def initial_state(self) -> dict[str, Tensor]:
         return {}
@@ -31,13 +58,29 @@ class Optimizer:
         raise NotImplementedError
 
 
-def optimizer_for(name: str, weight: Tensor, config: TrainingConfig) -> Optimizer:
+def optimizer_type(name: str, weight: Tensor, config: TrainingConfig) -> type[Optimizer]:
     table = name.endswith("_embeddings")
     if config.optimizer == "muon" and weight.dim() == 2 and not table:
-        return Muon(weight, config)
+        return Muon
     if config.large_tables_by_row and config.optimizer in ("muon", "adamw") and table and len(weight) > LARGE_TABLE:
-        return RowAdam(weight, config)
-    return {"sgd": Sgd, "adadelta": Adadelta}.get(config.optimizer, Adam)(weight, config)
+        return RowAdam
+    return {"sgd": Sgd, "adadelta": Adadelta}.get(config.optimizer, Adam)
+
+
+def optimizers_for(
+    weights: Mapping[str, Tensor], config: TrainingConfig, dtype: torch.dtype = torch.float32, workers: int = 1
+) -> list[Optimizer]:
+    """Group weights that are updated alike. The costliest groups come first, so that the workers finish together."""
+    groups = defaultdict(list)
+    for name, weight in sorted(weights.items(), key=lambda item: item[1].shape):
+        kind = optimizer_type(name, weight, config)
+        alike = name if name.endswith("_embeddings") else min(weight.shape) if kind is Muon else weight.dim() > 1
+        groups[kind, alike].append(name)
+    optimizers = []
+    for (kind, _), names in groups.items():
+        parts = min(len(names), workers if weights[names[0]].dim() > 1 else 1)
+        optimizers += [kind({name: weights[name] for name in names[n::parts]}, config, dtype) for n in range(parts)]
+    return sorted(optimizers, key=lambda each: (type(each) is not Muon, -each.weight.numel()))
 
 
 class Sgd(Optimizer):
@@ -89,7 +132,7 @@ class Adam(Optimizer):
             max_exp_avg_sqs=[],
             state_steps=[self.state["steps"]],
             lr=lr_factor * self.config.learning_rate,
-            weight_decay=self.config.weight_decay if self.weight.dim() > 1 else 0.0,
+            weight_decay=self.config.weight_decay if any(len(shape) > 1 for shape in self.shapes.values()) else 0.0,
             decoupled_weight_decay=self.config.optimizer != "adam",
             beta1=BETA_1,
             beta2=BETA_2,
@@ -136,9 +179,13 @@ class Muon(Optimizer):
 
     def update(self, gradient: Tensor, lr_factor: float) -> None:
         beta = self.config.muon_momentum
-        direction = orthogonalize(gradient.lerp_(self.state["momentum"].lerp_(gradient, 1 - beta), beta))
-        # Its elements get the size of AdamW's, so that their learning rates compare.
-        direction *= 0.2 * max(self.weight.shape) ** 0.5
+        direction = gradient.lerp_(self.state["momentum"].lerp_(gradient, 1 - beta), beta)
+        runs = [(len(list(alike)), *shape) for shape, alike in groupby(self.shapes.values())]
+        parts = direction.view(-1).split([count * rows * columns for count, rows, columns in runs])
+        stacks = [part.view(run) for part, run in zip(parts, runs, strict=True)]  # Each is [matrices, rows, columns].
+        for stack, orthogonal in zip(stacks, orthogonalize(stacks, self.dtype), strict=True):
+            # Its elements get the size of AdamW's, so that their learning rates compare.
+            torch.mul(orthogonal, 0.2 * max(stack.shape[1:]) ** 0.5, out=stack)
         _descend(self.weight, direction, lr_factor * self.config.muon_learning_rate, self.config.weight_decay)
 
 
@@ -147,26 +194,31 @@ class Muon(Optimizer):
 _POLYNOMIALS = ((7.9424, -22.2873, 15.8239), (3.6168, -2.6555, 0.5127), (2.6681, -1.9508, 0.4363))
 
 
-def orthogonalize(matrix: Tensor) -> Tensor:
-    """Bring the singular values near to 1, by Newton-Schulz steps on the Gram matrix, which is smaller."""
-    if matrix.size(0) < matrix.size(1):
-        return orthogonalize(matrix.T).T
-    matrix = matrix / matrix.norm().clamp(min=1e-20)
-    gram = matrix.T @ matrix
+def orthogonalize(stacks: list[Tensor], dtype: torch.dtype = torch.float32) -> list[Tensor]:
+    """Bring the singular values near to 1, by Newton-Schulz steps on the Gram matrices, which are smaller.
+
+    Each stack is [matrices, rows, columns]. All have the same shorter side D, so the Gram matrices form one batch.
+    """
+    tall = [(stack if stack.size(1) >= stack.size(2) else stack.mT).to(dtype) for stack in stacks]
+    gram = torch.cat([stack.mT @ stack for stack in tall])  # [G, D, D]
+    trace = gram.diagonal(dim1=1, dim2=2).sum(dim=1).clamp(min=1e-36)[:, None, None]
+    gram = gram / trace
     square = gram @ gram
-    bound = square.norm().sqrt().clamp(min=1e-10)  # It is a tight bound on the Gram matrix's greatest eigenvalue.
-    gram = gram / bound
+    bound = torch.linalg.matrix_norm(square, keepdim=True).sqrt().clamp(min=1e-2 / gram.size(1))
+    gram = gram / bound  # The bound on its greatest eigenvalue is a tight one.
     square = square / bound**2
-    product = None  # The result so far is matrix @ product / √bound, and `gram` is its Gram matrix.
+    product = None  # The result so far is matrix @ product / √(trace bound), and `gram` is its Gram matrix.
     for step, (a, b, c) in enumerate(_POLYNOMIALS, 1):
-        factor = b * gram + c * square
-        factor.diagonal().add_(a)
+        factor = (c * square).add_(gram, alpha=b)
+        factor.diagonal(dim1=1, dim2=2).add_(a)
         product = factor if product is None else product @ factor
         if step < len(_POLYNOMIALS):
             gram = factor @ gram @ factor
             square = gram @ gram
     assert product is not None
-    return matrix @ (product / bound.sqrt())
+    products = (product / (trace.sqrt() * bound.sqrt())).split([len(stack) for stack in stacks])
+    results = (stack @ factors for stack, factors in zip(tall, products, strict=True))
+    return [result if result.shape == stack.shape else result.mT for result, stack in zip(results, stacks, strict=True)]
 
 
 def _descend(weight: Tensor, direction: Tensor, rate: float, decay: float) -> None:

@@ -16,7 +16,7 @@ from nmtkit.training.batches import Pair, target_tokens
 from nmtkit.training.data_parallel import DataParallel, Gradients, Replica
 from nmtkit.training.distributed import Ranks
 from nmtkit.training.loss import Criterion, VocabularySampler
-from nmtkit.training.optimizers import optimizer_for
+from nmtkit.training.optimizers import Optimizer, optimizers_for
 from nmtkit.training.schedule import Hyperparameters
 
 SYNC_STEPS = 1000  # Unlike processors round differently, so the ranks' weights would drift apart.
@@ -38,22 +38,22 @@ def train_step(state: "TrainState", batch: Sequence[Pair], hyperparameters: Hype
 
     # 3. Average the gradient over the batch, and clip its norm (Pascanu et al. 2013).
     batch_size = len(batch) if config.batch_unit == "sentences" else target_tokens(batch)
-    norms = state.workers.map(lambda gradient: _values(gradient).norm(), gradients.values())
+    norms = state.workers.map(lambda gradient: _values(gradient).norm(), gradients)
     norm = torch.stack(norms).norm() / batch_size
     scale = config.clip_norm / norm.clamp(min=config.clip_norm) / batch_size
     finite = (loss + norm).isfinite()
 
     # 4. Update the weights.
-    def update(name: str) -> None:
-        gradient = gradients[name]
+    def update(job: tuple[Optimizer, Tensor]) -> None:
+        optimizer, gradient = job
         _values(gradient).mul_(scale)
         if not finite.is_cpu:  # To ask a GPU whether it is finite would be to wait for it.
             gradient = gradient.where(finite, 0)
-        state.optimizers[name].update(gradient, hyperparameters.lr_factor)
-        state.refresh(name)
+        optimizer.update(gradient, hyperparameters.lr_factor)
+        state.refresh(optimizer)
 
     if not finite.is_cpu or finite:
-        state.workers.map(update, gradients)
+        state.workers.map(update, zip(state.optimizers, gradients, strict=True))
     state.update_average(hyperparameters.averaging)
     return loss.where(finite, torch.nan)
 
@@ -82,22 +82,24 @@ class TrainState:
         # Updates are too small for bf16, so they go to fp32 master weights, of which the network that runs is a copy.
         master = network.to(hardware.device)
         self.network = in_dtype(master, hardware.dtype)
-        self.weights = {name: weight.detach() for name, weight in master.named_parameters()}
-        self.optimizers = {name: optimizer_for(name, weight, config) for name, weight in self.weights.items()}
-        self._running_weights = dict(self.network.named_parameters())
         # This is what is validated and saved: the latest weights, or their average.
         self.result = master if config.average_from is None else copy.deepcopy(master)
+        # Ranks sum their gradients group by group, so their groups may not depend on their numbers of cores.
+        parts = workers.count if self.ranks.count == 1 else 1
+        self.optimizers = optimizers_for(dict(master.named_parameters()), config, hardware.dtype, parts)
+        self.weights = {name: weight.detach() for name, weight in master.named_parameters()}
+        self._running, self._averages = (
+            {} if each is master else {group: group.adopt(dict(each.named_parameters())) for group in self.optimizers}
+            for each in (self.network, self.result)
+        )
         self._averaged_steps = torch.zeros(())
         self._synchronized = False
 
-        # With the costliest weights first, the workers finish together.
-        by_cost = sorted(self.weights.items(), key=lambda item: (item[0].endswith("_embeddings"), -item[1].numel()))
         self.parallel = DataParallel(
             replicas=[Replica(self.network) for _ in range(workers.count)],
             workers=workers,
             ranks=self.ranks,
-            weights=dict(by_cost),
-            may_stay_sparse={name for name, optimizer in self.optimizers.items() if optimizer.takes_sparse},
+            optimizers=self.optimizers,
             min_micro_batches=config.accumulation,
             max_tokens=max_tokens,
         )
@@ -105,8 +107,9 @@ class TrainState:
     def state_dict(self) -> dict[str, Tensor]:
         """Give all that resuming needs. These are the tensors themselves, not copies."""
         tensors = dict(self.weights)
-        for name, optimizer in self.optimizers.items():
-            tensors |= {f"{name}/{key}": value for key, value in optimizer.state.items()}
+        for optimizer in self.optimizers:
+            for key, joined in optimizer.state.items():
+                tensors |= {f"{name}/{key}": part for name, part in optimizer.split(joined).items()}
         if self.config.average_from is not None:
             tensors |= {f"{name}/average": weight for name, weight in self.result.state_dict().items()}
             tensors["averaged_steps"] = self._averaged_steps
@@ -119,27 +122,26 @@ class TrainState:
             if tensors[name].shape != saved[name].shape:
                 raise ValueError(f"{name} has another shape")
             tensors[name].copy_(saved[name])
-        self.workers.map(self.refresh, self.weights)
+        self.workers.map(self.refresh, self.optimizers)
 
     def synchronize(self, step: int) -> None:
         """Take rank 0's state, before the first step and now and then after it."""
         if not self._synchronized or step % SYNC_STEPS == 0:
             self.ranks.broadcast(self.state_dict().values())
-            self.workers.map(self.refresh, self.weights)
+            self.workers.map(self.refresh, self.optimizers)
             self._synchronized = True
 
-    def refresh(self, name: str) -> None:
-        """Copy a master weight to the network that runs."""
-        if self._running_weights[name].dtype != torch.float32:
-            self._running_weights[name].detach().copy_(self.weights[name])
+    def refresh(self, optimizer: Optimizer) -> None:
+        """Copy an optimizer's master weights to the network that runs."""
+        if self._running:
+            self._running[optimizer].copy_(optimizer.weight)
 
     def update_average(self, started: bool) -> None:
         """Make `result` the mean of the weights after each step since averaging `started`."""
         if self.config.average_from is not None:
             self._averaged_steps += started
             fraction = 1 / max(1.0, float(self._averaged_steps))
-            pairs = zip(self.result.parameters(), self.weights.values(), strict=True)
-            self.workers.map(lambda pair: pair[0].detach().lerp_(pair[1], fraction), pairs)
+            self.workers.map(lambda group: self._averages[group].lerp_(group.weight, fraction), self.optimizers)
 
 
 def _values(gradient: Tensor) -> Tensor:

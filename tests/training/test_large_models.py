@@ -40,7 +40,7 @@ def test_updating_only_the_rows_in_use_equals_adam_without_momentum(monkeypatch)
     monkeypatch.setattr(optimizers, "LARGE_TABLE", 5)
     torch.manual_seed(0)
     table = torch.randn(9, 4)
-    twin, rule = table.clone(), optimizers.optimizer_for("source_embeddings", table, resolve_config().training)
+    twin, (rule,) = table.clone(), optimizers.optimizers_for({"source_embeddings": table}, resolve_config().training)
     adam = torch.optim.Adam([twin], lr=0.01, betas=(0.0, 0.98))
     for step in range(12):
         twin.grad = torch.randn(9, 4) * (torch.rand(9, 1) < 0.3)

@@ -12,7 +12,7 @@ from nmtkit.config.loading import resolve_config
 from nmtkit.decoding.predictor import pad_tokens, shift_right
 from nmtkit.text.vocabulary import BOS, PAD
 from nmtkit.training.loss import VocabularySampler, chunked_cross_entropy, scheduled_sampling
-from nmtkit.training.optimizers import optimizer_for, orthogonalize
+from nmtkit.training.optimizers import optimizers_for, orthogonalize
 from nmtkit.training.schedule import Hyperparameters, dropout_rate, lr_factor, teacher_forcing_ratio
 from nmtkit.training.step import train_step
 
@@ -87,11 +87,22 @@ def test_a_non_finite_gradient_changes_nothing():
 def test_orthogonalize_keeps_the_singular_vectors_and_evens_out_the_values(shape, size):
     torch.manual_seed(0)
     left, values, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
-    result = orthogonalize(size * left * torch.logspace(0, -1.5, len(values)) @ right)
+    stack = torch.stack([size * left * torch.logspace(0, -1.5, len(values)) @ right, torch.zeros(shape)])
+    ((result, zero),) = orthogonalize([stack])
     in_their_basis = left.T @ result @ right.T
     torch.testing.assert_close(in_their_basis, torch.eye(len(values)), atol=0.3, rtol=0)
     torch.testing.assert_close(in_their_basis, in_their_basis.diagonal().diag(), atol=0.01, rtol=0)
-    assert orthogonalize(torch.zeros(shape)).equal(torch.zeros(shape))
+    assert not zero.any()
+
+
+@pytest.mark.parametrize("decades", [1, 2, 4, 30])
+def test_orthogonalize_in_bf16_points_the_same_way_and_does_not_blow_up(decades):
+    torch.manual_seed(0)
+    left, _, right = torch.linalg.svd(torch.randn(256, 128), full_matrices=False)
+    stack = (left * torch.logspace(0, -decades, 128) @ right)[None]
+    exact, rounded = (orthogonalize([stack], dtype)[0].float() for dtype in (torch.float32, torch.bfloat16))
+    assert functional.cosine_similarity(exact.flatten(), rounded.flatten(), dim=0) > 0.9
+    assert torch.linalg.matrix_norm(rounded, 2) < 2
 
 
 def test_the_paper_halves_its_rate_every_half_epoch_after_the_fifth():
@@ -125,15 +136,30 @@ def test_dropout_can_come_in_gradually(ramp, rates):
 def test_an_update_rule_equals_torchs_optimiser(name, theirs, constants):
     overrides = [f"training.optimizer={name}", "training.learning_rate=0.5", "training.weight_decay=0.1"]
     torch.manual_seed(0)
-    weight = torch.randn(3, 4)
-    twin = weight.clone()
-    rule = optimizer_for("matrix", weight, resolve_config(overrides=overrides).training)
-    optimizer = theirs([twin], lr=0.5, weight_decay=0.1, **constants)
-    for gradient in torch.randn(5, 3, 4):
-        twin.grad = gradient.clone()
+    weights = {"wide": torch.randn(3, 4), "tall": torch.randn(5, 2)}
+    twins = copy.deepcopy(weights)
+    (ours,) = optimizers_for(weights, resolve_config(overrides=overrides).training)
+    optimizer = theirs(twins.values(), lr=0.5, weight_decay=0.1, **constants)
+    for _ in range(5):
+        for twin in twins.values():
+            twin.grad = torch.randn(twin.shape)
+        ours.update(ours.join({name: twin.grad for name, twin in twins.items()}), 1)
         optimizer.step()
-        rule.update(gradient, 1)
-    torch.testing.assert_close(weight, twin)
+    torch.testing.assert_close(weights, twins)
+
+
+def test_muon_updates_a_group_as_it_does_each_matrix_alone():
+    torch.manual_seed(0)
+    config = resolve_config().training
+    weights = {name: torch.randn(shape) for name, shape in zip("abcd", [(8, 4), (4, 6), (8, 4), (4, 4)], strict=True)}
+    twins = copy.deepcopy(weights)
+    optimizers = [*optimizers_for(weights, config), *optimizers_for(twins, config, workers=4)]
+    assert len(optimizers) == 5
+    for _ in range(3):
+        gradients = {name: torch.randn(weight.shape) for name, weight in weights.items()}
+        for optimizer in optimizers:
+            optimizer.update(optimizer.join(gradients).clone(), 100)
+    torch.testing.assert_close(weights, twins, atol=1e-3, rtol=0)
 
 
 def test_averaged_weights_are_the_mean_since_averaging_started():
