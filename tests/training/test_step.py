@@ -1,12 +1,14 @@
 """The mathematics of training, against torch's own."""
 
 import copy
+from collections import Counter
 
 import numpy as np
 import pytest
 import torch
 from helpers.networks import PAIRS, SOURCES, network, source_tensors, train_state, whole_sequence
 from torch.nn import functional
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from nmtkit.config.loading import resolve_config
 from nmtkit.decoding.predictor import pad_tokens, shift_right
@@ -72,6 +74,30 @@ def test_a_sampled_softmax_estimates_the_full_loss():
     losses = [train_step(sampled, PAIRS, Hyperparameters(0), seed).item() for seed in range(40)]
     assert len(set(losses)) == 40
     assert np.mean(losses) == pytest.approx(full, rel=0.005)
+
+
+class Operations(TorchDispatchMode):
+    """It counts those that would launch a kernel on a GPU, or wait for one."""
+
+    def __init__(self):
+        super().__init__()
+        self.counts = Counter()
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        name = operation.overloadpacket.__name__
+        self.counts[name] += not operation.is_view and name not in ("_unsafe_view", "empty")
+        return operation(*args, **kwargs or {})
+
+
+def test_a_default_step_takes_few_operations_and_one_wait():
+    state = train_state("default")
+    state.workers.map = lambda work, jobs: list(map(work, jobs))  # The count sees only its own thread.
+    train_step(state, PAIRS, Hyperparameters(1, dropout=0.1), 0)
+    with Operations() as operations:
+        train_step(state, PAIRS, Hyperparameters(1, dropout=0.1), 1)
+    assert 200 < operations.counts.total() < 400
+    # That one asks whether the gradient is finite, which a GPU is not asked.
+    assert sum(operations.counts[name] for name in ("_local_scalar_dense", "nonzero", "is_nonzero", "equal")) == 1
 
 
 def test_a_non_finite_gradient_changes_nothing():
