@@ -4,7 +4,7 @@ import os
 
 import pytest
 from filelock import FileLock
-from helpers import EXACT, SMALL, run, sample_files, write
+from helpers import EXACT, SMALL, run, sample_files, traces, write
 from hypothesis import settings
 
 import nmtkit
@@ -12,6 +12,11 @@ import nmtkit
 settings.register_profile("quick", max_examples=100, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 os.environ.pop("NMTKIT_MODEL", None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _traces_folder(tmp_path_factory):
+    os.environ[traces.FOLDER] = str(tmp_path_factory.mktemp("traces"))
 
 
 @pytest.fixture(scope="session")

@@ -19,6 +19,7 @@ def start(arguments, streams, cwd=None, before=None):
 
 
 def _command(arguments, streams, cwd, before):
+    import helpers.traces  # noqa: F401
     from nmtkit.cli.main import main
 
     for descriptor, (path, flags) in enumerate(
