@@ -21,7 +21,7 @@ USEFUL_EPOCHS = 40  # Further passes over the same text do not pay for a wider n
 # Nominal speeds are enough: twice the speed is worth only 15% more width.
 OPERATIONS_PER_WIDTH_SQUARED = 220  # This is the cost of one target token.
 CORE_FLOPS = {torch.float32: 50e9, torch.bfloat16: 120e9}
-MULTIPROCESSOR_FLOPS = 25e9  # This is for one multiprocessor of a GPU.
+MULTIPROCESSOR_FLOPS = 100e9  # A GPU's multiprocessor counts as about one core, since small kernels cannot fill it.
 
 BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}
 ROWS_EACH = {"cpu": 256, "cuda": 96}  # A core or a multiprocessor needs this many tokens to be efficient.

@@ -1,7 +1,10 @@
 """The settings that `auto` chooses."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+import torch
 import yaml
 from helpers import patches, refusal, run
 
@@ -24,10 +27,12 @@ def test_a_run_that_cannot_fit_says_so_at_once(prepared, tmp_path, arguments, be
     assert not list(tmp_path.iterdir())
 
 
-def chosen(pairs, *overrides, cores=2, precision="fp32", vocabulary=10_000):
+def chosen(pairs, *overrides, cores=2, precision="fp32", vocabulary=10_000, hardware=None):
     target = Sequences(np.broadcast_to(4, 20 * pairs), 20 * np.arange(pairs + 1))
     config = resolve_config(overrides=overrides)
-    return config.with_choices(choose_settings(config, target, vocabulary, Hardware.choose("cpu", cores, precision)))
+    return config.with_choices(
+        choose_settings(config, target, vocabulary, hardware or Hardware.choose("cpu", cores, precision))
+    )
 
 
 @pytest.mark.parametrize(
@@ -50,6 +55,13 @@ def test_a_faster_machine_gets_a_wider_network_and_larger_batches():
     slow, fast = (chosen(10**6, "budget.seconds=600", cores=n, precision=p) for n, p in [(2, "fp32"), (16, "bf16")])
     assert fast.model.width > slow.model.width
     assert fast.training.batch_size > slow.training.batch_size
+
+
+def test_an_h100_gets_a_wider_network_than_32_cores(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(multi_processor_count=132))
+    gpu = Hardware(torch.device("cuda", 0), torch.bfloat16, int8=False, cores=16)
+    on_cpu = chosen(10**7, "budget.seconds=3600", cores=32, precision="bf16")
+    assert chosen(10**7, "budget.seconds=3600", hardware=gpu).model.width > on_cpu.model.width
 
 
 def test_what_the_user_sets_stays_and_the_rest_fits_it():
