@@ -36,6 +36,15 @@ class Hardware:
             warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
         return cls(chosen, torch.bfloat16 if bf16 else torch.float32, int8, threads or usable_cores())
 
+    def limit_caches(self) -> None:
+        """Keep training's memory level. It works only before the process first uses oneDNN.
+
+        oneDNN caches kernels for each shape of batch. Those small, lasting blocks split the heap's free space, so the
+        heap keeps growing. In fp32 only the LSTMs use oneDNN, and the cache saves them nothing.
+        """
+        if self.device.type == "cpu" and self.dtype == torch.float32:
+            os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")
+
     def workers(self) -> Workers:
         if self.device.type == "cuda":
             return Workers(1, partial(_start_worker, self.device, 1), on_gpu=True)

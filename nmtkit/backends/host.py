@@ -1,16 +1,13 @@
 """This process's share of its host: cores and memory, within the limits of its control groups."""
 
-import ctypes
 import math
 import os
 import shutil
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 OWN_GROUPS = Path("/proc/self/cgroup")
 GROUP_TREE = Path("/sys/fs/cgroup")
-MAX_HEAP_GROWTH = 1.2
 GPU_DEVICES = "/dev/nvidiactl", "/dev/kfd", "/dev/dxg"  # These are CUDA's, ROCm's and WSL's.
 
 
@@ -42,28 +39,6 @@ def usable_memory() -> float:
 
     quotas = [*_limits("memory", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
     return min([psutil.virtual_memory().total, *(limit for (limit,) in quotas)]) / local_ranks()
-
-
-class HeapTrimmer:
-    """Call it after each step, to keep memory level.
-
-    Batches differ in shape, and oneDNN leaves a little on the heap for each new shape. That splits the free space, so
-    glibc keeps growing its heap. Free pages are slow to get back, so they are given up only once there are many.
-    """
-
-    def __init__(self) -> None:
-        import psutil
-
-        self._process = psutil.Process()
-        self._trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
-        self._needed = 0  # This is what the first step after the last trim took.
-
-    def __call__(self) -> None:
-        resident = self._process.memory_info().rss
-        self._needed = self._needed or resident
-        if self._trim and resident > MAX_HEAP_GROWTH * self._needed:
-            self._trim(0)
-            self._needed = 0
 
 
 def _limits(controller: str, *names: str) -> Iterator[list[int]]:

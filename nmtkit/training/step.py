@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from nmtkit.backends.devices import Hardware
-from nmtkit.backends.host import HeapTrimmer
 from nmtkit.backends.speedups import in_dtype
 from nmtkit.backends.workers import Workers
 from nmtkit.config.settings import TrainingConfig
@@ -56,7 +55,6 @@ def train_step(state: "TrainState", batch: Sequence[Pair], hyperparameters: Hype
     if not finite.is_cpu or finite:
         state.workers.map(update, zip(state.optimizers, gradients, strict=True))
     state.update_average(hyperparameters.averaging)
-    state.trim_heap()
     return loss.where(finite, torch.nan)
 
 
@@ -96,7 +94,6 @@ class TrainState:
         )
         self._averaged_steps = torch.zeros(())
         self._synchronized = False
-        self.trim_heap = HeapTrimmer()
 
         self.parallel = DataParallel(
             replicas=[Replica(self.network) for _ in range(workers.count)],

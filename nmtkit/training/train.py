@@ -57,6 +57,7 @@ def train_ensemble(
 ) -> list[TrainingRecord]:
     """Train or resume. A time budget runs from `started`, on `time.monotonic`. Setting `stop` saves and interrupts."""
     check_apart(out, [data_path, *([config.init_from] if config.init_from else [])])
+    hardware.limit_caches()
     data = PreparedData.load(data_path)
     with Ranks.joined(hardware.device) as ranks:
         for warning in data.warnings:

@@ -301,6 +301,7 @@ def follow(data_path: Path, hardware: Hardware, stop: Event) -> None:
 
     Setting `stop` asks rank 0 to save and end the job. To leave in mid-step would leave NCCL's other ranks waiting.
     """
+    hardware.limit_caches()
     data = PreparedData.load(data_path)
     stopping = False
     try:
