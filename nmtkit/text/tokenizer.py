@@ -38,7 +38,8 @@ _CACHED_SHAPES = 1 << 16
 
 # The commonest shapes of word are a stem with an opener or a closer.
 _RUNS = "a", "s", "aa", "sa"
-_STEMS = *_RUNS, "0", "00", *map("".join, [*product(_RUNS, "'-", _RUNS), *product(["0", "00"], ".,", ["0", "00"])])
+_AMOUNTS = "0", "00", "$a", "£a", "€a", "a%"  # A placeholder is cut as a letter would be.
+_STEMS = *_RUNS, *_AMOUNTS, *map("".join, [*product(_RUNS, "'-", _RUNS), *product(["0", "00"], ".,", ["0", "00"])])
 _OPENERS = "", *"\"'(“«¿"
 _CLOSERS = *".,;:!?\"')”»%", "...", '."', ',"', '".', '",', ").", "),"
 

@@ -111,10 +111,9 @@ class WordReader:
 
         `first` is 1 for a first word, or 2 if a sentence follows.
         """
-        if UNK in self._side.encode_word(word):
-            plainer = unicodedata.normalize("NFKC", word.translate(_PLAINER))
-            if plainer.split() == [plainer] and UNK not in self._side.encode_word(MARKER.sub("", plainer) or word):
-                word = plainer
+        plainer = unicodedata.normalize("NFKC", word.translate(_PLAINER))
+        if plainer != word and plainer.split() == [plainer] and UNK in self._side.encode_word(word):
+            word = word if UNK in self._side.encode_word(MARKER.sub("", plainer) or word) else plainer
         named, names = self._with_names(word, position)
         shown = self._recased(named, position, first) if recase else named
         units: list[Unit] = []

@@ -73,9 +73,10 @@ def test_the_light_install_translates_rescores_embeds_and_chats(light, model, sm
     assert light("chat", "--model", small, stdin=as_text(SOURCES[:2])).stdout.count("\n") == 2
 
 
-def test_one_plain_line_imports_none_of_the_slow_libraries(light, model):
-    done = light("translate", "--model", model, stdin=f"{SOURCES[0]}\n", also_without=["sacremoses", "pydantic"])
-    assert done.stdout == run("translate", "--model", model, *CPU, stdin=f"{SOURCES[0]}\n").stdout
+def test_plain_lines_import_none_of_the_slow_libraries(light, model):
+    lines = f"{SOURCES[0]}\nThe 3 dogs of Zbigniew cost $25.\n"
+    done = light("translate", "--model", model, stdin=lines, also_without=["sacremoses", "pydantic"])
+    assert done.stdout == run("translate", "--model", model, *CPU, stdin=lines).stdout
 
 
 def test_the_light_install_says_what_it_cannot_do(light, prepared, tmp_path):
