@@ -125,13 +125,20 @@ def _trace_network(network: Seq2Seq, shortlist: Shortlist | None) -> Iterator[tu
             inputs["tokens"][:, None], _nested("memory", inputs, memory), before, grid
         )
         if shortlist and (rare := [tensor for name, tensor in inputs.items() if name.startswith("rare")]):
-            log_probs = output.shortlisted(features[:, 0], shortlist.common, rare, grid).log_softmax(dim=1)
+            logits = output.shortlisted(features[:, 0], shortlist.common, rare, grid)
         else:
-            log_probs = network.log_probs(features[:, 0])
+            logits = network.output_layer(features[:, 0])
         aligned = {"attention": attention[:, 0]} if attention is not None and network.config.aligns else {}
-        return {"log_probs": log_probs} | aligned | _flat("next", after)
+        return {"logits": logits} | aligned | _flat("next", after)
 
-    functions = {"encode": (encode, source._asdict()), "decode": (decode, step)}
+    def softmax(inputs: Named) -> Named:
+        return {"log_probs": inputs["logits"].log_softmax(dim=1)}
+
+    functions = {
+        "encode": (encode, source._asdict()),
+        "decode": (decode, step),
+        "softmax": (softmax, {"logits": torch.zeros(5, 7)}),  # It is a graph of its own, which greedy search skips.
+    }
     if shortlist:
         output: Any = network.output
         tokens = torch.full((3, 7), UNK)

@@ -46,12 +46,16 @@ class OnnxPredictor:
             rare = [shortlist, *self._run("select", {"shortlist": shortlist}).values()]
         return OnnxMemory(_group(outputs, "memory"), rare), _group(outputs, "next")
 
-    def decode_step(self, tokens: Indices, memory: OnnxMemory, state: State, parents: Indices, grid: Grid) -> Step:
+    def decode_step(
+        self, tokens: Indices, memory: OnnxMemory, state: State, parents: Indices, grid: Grid, softmax: bool = True
+    ) -> Step:
         inputs = {"tokens": tokens, "parents": parents, "rows": grid.rows, "cells": grid.cells}
         for group, arrays in ("memory", memory.source), ("state", state), ("rare", memory.shortlist[1:]):
             inputs |= {f"{group}.{number}": array for number, array in enumerate(arrays)}
         outputs = self._run("decode_shortlist" if memory.shortlist else "decode", inputs)
-        log_probs = LogProbs(outputs["log_probs"])
+        if softmax and "logits" in outputs:  # A stored graph may have the softmax inside it.
+            outputs |= self._run("softmax", outputs)
+        log_probs = LogProbs(outputs["log_probs" if "log_probs" in outputs else "logits"])
         if memory.shortlist:
             log_probs = ShortlistLogProbs(log_probs.values, memory.shortlist[0], grid.cells // grid.rows.shape[1])
         return Step(log_probs, _group(outputs, "next"), outputs.get("attention"))

@@ -45,7 +45,9 @@ class TorchPredictor:
         return self.network.encode(SourceBatch(*map(self._to_device, source)))
 
     @torch.no_grad()
-    def decode_step(self, tokens: Indices, memory: Memory, state: State, parents: Indices, grid: Grid) -> Step:
+    def decode_step(
+        self, tokens: Indices, memory: Memory, state: State, parents: Indices, grid: Grid, softmax: bool = True
+    ) -> Step:
         state = select_rows(state, self._to_device(parents))
         grid = Grid(*map(self._to_device, grid))
         features, state, weights = self.network.decode(self._to_device(tokens)[:, None], memory, state, grid)

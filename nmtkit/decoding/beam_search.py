@@ -36,6 +36,7 @@ class BeamConfig:
     length_offset: int = 0  # It is 5 in Wu et al. 2016.
     coverage_penalty: float = 0.0
     prune_threshold: float = math.inf  # A hypothesis this far behind in log-probability is dropped.
+    needs_scores: bool = True  # If not, greedy search may skip the softmax, and its scores mean nothing.
 
     def normalize(self, log_prob: float, length: int) -> float:
         """Apply the length penalty. Without it, a wide beam finds translations that are too short."""
@@ -117,7 +118,8 @@ class BeamState:
     def next_log_probs(self) -> LogProbs:
         """Run the decoder for one step. A hypothesis at its length limit can only end."""
         memory, grid = self._memory.for_hypotheses(self.sentences)
-        step = self._model.decode_step(self.prefixes[:, -1], memory, self._state, self._parents, grid)
+        softmax = self._config.beam > 1 or self._config.needs_scores
+        step = self._model.decode_step(self.prefixes[:, -1], memory, self._state, self._parents, grid, softmax)
         self._state = step.state
         if self._config.coverage_penalty:
             if step.attention is None:

@@ -18,7 +18,9 @@ class Ensemble:
         memories, states = zip(*(member.encode(source, shortlist) for member in self.members), strict=True)
         return list(memories), list(states)
 
-    def decode_step(self, tokens: Indices, memory: Memory, state: State, parents: Indices, grid: Grid) -> Step:
+    def decode_step(
+        self, tokens: Indices, memory: Memory, state: State, parents: Indices, grid: Grid, softmax: bool = True
+    ) -> Step:
         steps = [
             member.decode_step(tokens, own_memory, own_state, parents, grid)
             for member, own_memory, own_state in zip(self.members, memory, state, strict=True)

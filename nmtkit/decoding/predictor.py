@@ -52,8 +52,13 @@ class Predictor(Protocol):
         With a `shortlist` [B, L], a back end may leave out the rare target tokens that a sentence's row lacks.
         """
 
-    def decode_step(self, tokens: Indices, memory: Memory, state: State, parents: Indices, grid: Grid) -> Step:
-        """Feed `tokens` [N] to the decoder. Hypothesis n goes on from row `parents[n]` of `state`."""
+    def decode_step(
+        self, tokens: Indices, memory: Memory, state: State, parents: Indices, grid: Grid, softmax: bool = True
+    ) -> Step:
+        """Feed `tokens` [N] to the decoder. Hypothesis n goes on from row `parents[n]` of `state`.
+
+        Without `softmax`, a back end may give logits, which rank a row's tokens as its log-probabilities do.
+        """
 
 
 class LiveMemory:

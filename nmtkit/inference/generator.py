@@ -53,6 +53,7 @@ class Generator:
             length_offset=LENGTH_OFFSETS[options.length_form],
             coverage_penalty=options.coverage_penalty,
             prune_threshold=default_prune_threshold(beam) if options.prune is None else options.prune or math.inf,
+            needs_scores=scored or options.sample,
         )
         self.config = widened(config, NBEST_SURPLUS)
 

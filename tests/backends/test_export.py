@@ -56,6 +56,19 @@ def test_the_back_ends_agree_and_search_scores_are_forced_scores(config):
         assert [each.log_prob for each in best] == pytest.approx(alone, abs=1e-4)
 
 
+@pytest.mark.parametrize("shortlist", [None, SHORTLIST], ids=["whole", "shortlist"])
+def test_greedy_search_finds_the_same_without_its_softmax(shortlist):
+    _, int8 = exported(network(), shortlist)
+    source = pad_sources(SOURCES)
+    rare = shortlist and shortlist.select(source.inputs)
+    scored, bare = (
+        [best for best, *_ in beam_search(int8, source, [6] * 3, BeamConfig(1, needs_scores=needed), (), rare)]
+        for needed in (True, False)
+    )
+    assert [each.tokens for each in bare] == [each.tokens for each in scored]
+    assert all(one.log_prob != other.log_prob for one, other in zip(bare, scored, strict=True))
+
+
 def test_the_graphs_of_a_model_of_arrays_take_frames_of_any_length():
     torch.manual_seed(0)
     model = Seq2Seq(settings("listen-attend-spell").model, 5, VOCABULARY, arrays=True)
@@ -103,6 +116,20 @@ def test_an_int8_product_is_near_for_rows_of_any_size(rows):
     typical = inputs.norm(dim=1)[:, None] * weight.norm(dim=1) / 192**0.5
     assert ((product(inputs) - (inputs @ weight.T + bias)).abs() / typical).max() < 0.08
     assert product(torch.zeros(1, 192))[0].equal(bias)
+
+
+def test_a_fixed_scale_is_near_within_its_limit_and_cuts_off_what_is_past_it():
+    torch.manual_seed(0)
+    weight, bias, inputs = torch.randn(50, 192), torch.randn(50), 2 * torch.randn(13, 192)
+    errors = Int8Linear(weight, bias, torch.tensor(3.0))(inputs) - (inputs.clamp(-3, 3) @ weight.T + bias)
+    assert errors.abs().max() < 0.08 * 2 * 192**0.5
+
+
+def test_fixed_scales_follow_the_weights_and_not_the_trace():
+    model = network()
+    model.decoder.final_norm.weight.mul_(30)
+    model.target_embeddings.div_(30)
+    torch.testing.assert_close(scores(exported(model)[1]), scores(model), atol=0.1, rtol=0)
 
 
 def test_the_largest_integers_do_not_saturate_in_onnx_runtime():

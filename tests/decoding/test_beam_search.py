@@ -29,7 +29,7 @@ class Table:
     def encode(self, source, shortlist=None):
         return source.inputs[:, 0], source.inputs[:, :0]
 
-    def decode_step(self, tokens, memory, state, parents, grid):
+    def decode_step(self, tokens, memory, state, parents, grid, softmax=True):
         history = np.column_stack([state[parents], tokens])
         table = np.full((len(tokens), 6), -np.inf, np.float32)
         for row, source in enumerate(memory[grid.cells // grid.rows.shape[1]].tolist()):
