@@ -36,8 +36,8 @@ EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 @click.option(
     "--release",
     type=(str, EXISTING),
-    metavar="COMMAND MODEL",
-    help="With --search, also time another release of nmtkit.",
+    metavar="PYTHON MODEL",
+    help="With --search, also time the release of nmtkit that this Python has.",
 )
 @click.option("--resume", is_flag=True, help="Keep the finished jobs of an interrupted run.")
 @click.option("--out", type=Path, required=True, help="Folder for models, logs and results.  [default: runs/benchmark]")

@@ -2,11 +2,14 @@
 
 ctranslate.py learn MERGES FILE...                      write transformer.codes
 ctranslate.py tokenize < TEXT
+ctranslate.py convert WEIGHTS                           write transformer.int8, from what transformer.py saved
 ctranslate.py translate BEAM BATCH_TOKENS CORES < TEXT  also print the seconds that the loaded model took
 """
 
 import sys
 import time
+from functools import reduce
+from pathlib import Path
 
 import pyonmttok
 
@@ -26,6 +29,32 @@ def learn(merges: str, *files: str) -> None:
 
 def tokenize() -> None:
     sys.stdout.writelines(" ".join(tokens) + "\n" for tokens in tokenizer().tokenize_batch(list(sys.stdin))[0])
+
+
+def convert(weights: str) -> None:
+    import ctranslate2
+    import numpy as np
+
+    arrays = dict(np.load(weights))
+    spec = ctranslate2.specs.TransformerSpec.from_config(*arrays.pop("shape").tolist())
+    spec.register_source_vocabulary(arrays.pop("source").tolist())
+    spec.register_target_vocabulary(arrays.pop("target").tolist())
+    spec.config.add_source_eos = True
+    spec.encoder.embeddings[0].weight = arrays.pop("source_embeddings")
+    spec.decoder.embeddings.weight = spec.decoder.projection.weight = arrays.pop("target_embeddings")
+    spec.decoder.projection.bias = arrays.pop("output_bias")
+    renamed = {"norm.weight": "norm.gamma", "norm.bias": "norm.beta", "positions": "position_encodings.encodings"}
+    for name, array in arrays.items():
+        *path, last = reduce(lambda text, pair: text.replace(*pair), renamed.items(), name).split(".")
+        setattr(
+            reduce(lambda owner, key: owner[int(key)] if key.isdigit() else getattr(owner, key), path, spec),
+            last,
+            array,
+        )
+    spec.validate()
+    spec.optimize("int8")
+    Path(MODEL).mkdir(exist_ok=True)
+    spec.save(MODEL)
 
 
 def translate(beam: str, batch_tokens: str, cores: str) -> None:
@@ -48,4 +77,4 @@ def translate(beam: str, batch_tokens: str, cores: str) -> None:
 
 
 if __name__ == "__main__":
-    {"learn": learn, "tokenize": tokenize, "translate": translate}[sys.argv[1]](*sys.argv[2:])
+    {"learn": learn, "tokenize": tokenize, "convert": convert, "translate": translate}[sys.argv[1]](*sys.argv[2:])

@@ -266,50 +266,22 @@ class Marian(Peer):
 
 
 class CTranslate2:
-    """An int8 Transformer as deep and as wide as nmtkit's default network, trained by OpenNMT-py."""
-
     name = "CTranslate2"
     driver = f"$PEER_PYTHON {Path(__file__).with_name('ctranslate.py')}"
-    checkpoint = "transformer.pt"
+    weights = Path("transformer.npz")
     batch_sizes = 128, 256, 512, 1024  # These count source tokens.
 
     def __init__(self, text: Text) -> None:
-        self.sides = text.source, text.target
+        self.texts = [f"train.{side}" for side in (text.source, text.target)]
+        self.subwords = [f"transformer.{side}" for side in (text.source, text.target)]
 
     def prepare(self, merges: int) -> str:
-        source, target = (f"transformer.{side}" for side in self.sides)
-        Path("transformer.yaml").write_text(
-            f"data: {{corpus_1: {{path_src: {source}, path_tgt: {target}, transforms: [filtertoolong]}}}}\n"
-            "save_data: transformer.data\nsrc_vocab: transformer.source.vocab\ntgt_vocab: transformer.target.vocab\n"
-        )
-        tokenize = (f"{self.driver} tokenize < train.{side} > transformer.{side}" for side in self.sides)
-        return (
-            f"{self.driver} learn {merges} train.{self.sides[0]} train.{self.sides[1]}; {side_by_side(*tokenize)}; "
-            "onmt_build_vocab -config transformer.yaml -n_sample -1 -overwrite"
-        )
-
-    def train(self, width: int, steps: int) -> str:
-        """It starts on short sentences. On Europarl's long ones alone, attention finds no alignment in an hour."""
-        command = (
-            "onmt_train -config transformer.yaml -save_model transformer -encoder_type transformer "
-            f"-decoder_type transformer -layers 2 -hidden_size {width} -word_vec_size {width} -heads 4 "
-            f"-transformer_ff {2 * width} -position_encoding -share_decoder_embeddings -param_init 0 "
-            "-param_init_glorot -self_attn_type scaled-dot -dropout 0 -attention_dropout 0 -label_smoothing 0.1 "
-            "-optim adam -adam_beta2 0.98 -decay_method noam -learning_rate 0.6 -warmup_steps 200 "
-            f"-batch_type tokens -normalization tokens -batch_size {BATCH_TOKENS} -bucket_size 32768 -num_workers 0"
-        )
-        first = steps // 3
-        return (
-            f"{command} -seed 1 -train_steps {first} -src_seq_length 18 -tgt_seq_length 22; "
-            f"{command} -seed 2 -train_steps {steps} -src_seq_length 100 -tgt_seq_length 100 "
-            f"-train_from transformer_step_{first}.pt; mv transformer_step_{steps}.pt {self.checkpoint}"
-        )
+        files = zip(self.texts, self.subwords, strict=True)
+        tokenize = (f"{self.driver} tokenize < {text} > {subwords}" for text, subwords in files)
+        return f"{self.driver} learn {merges} {' '.join(self.texts)}; {side_by_side(*tokenize)}"
 
     def convert(self) -> str:
-        return (
-            f"ct2-opennmt-py-converter --model_path {self.checkpoint} --output_dir transformer.int8 "
-            "--quantization int8 --force --unsafe_deserialization"  # The checkpoint is a pickle that we made.
-        )
+        return f"{self.driver} convert {self.weights}"
 
     def translate(self, beam: int, batch_tokens: int) -> str:
         return f"{self.driver} translate {beam} {batch_tokens} {CORES}"

@@ -1,8 +1,10 @@
 """Search beside CTranslate2 and, if one is given, beside another release of nmtkit."""
 
+import json
 import re
 import shutil
 import statistics
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -15,14 +17,17 @@ from benchmarks.jobs import FILE_LINES, LONG_SECONDS, OURS
 from benchmarks.peers import CTranslate2, Marian, Text
 from benchmarks.report import row
 from benchmarks.shell import Done, bleu, run
+from benchmarks.transformer import train_transformer
 from nmtkit.formats.folders import write_lines
 from nmtkit.formats.lines import TextFile
+from nmtkit.storage.model import ModelFolder
 
 REPEATS = 3
 LONG_RUN_SECONDS = 10  # A longer command varies too little to be worth repeating.
 TRANSFORMER_WIDTH = 256
 LIST_SENTENCES = 100
 TERMS = 5
+IN_PYTHON = "the same, by a loaded model in Python"
 
 
 @dataclass
@@ -31,28 +36,39 @@ class Search:
 
     text: Text
     transformer_steps: int
-    release: tuple[str, Path] | None  # These are its command and its model.
+    release: tuple[str, Path] | None  # These are its Python and its model.
 
     def __post_init__(self) -> None:
         self.peer = CTranslate2(self.text)
-        self.commands = {OURS: ("nmtkit", "model")}
+        self.releases = {OURS: (sys.executable, Path("model"))}
         if self.release:
-            self.commands[run(f"{self.release[0]} --version").output.split()[-1]] = self.release
+            self.releases[run(f"{self.release[0]} -m nmtkit --version").output.split()[-1]] = self.release
 
     def train(self) -> None:
         source, target = self.text.source, self.text.target
         if not Path("model").exists():
             run(f"nmtkit preprocess --train train.{source} train.{target} --valid val.{source} val.{target} --force")
             run(f"nmtkit train --time {LONG_SECONDS}s --set model.width={TRANSFORMER_WIDTH}")
-        if not Path(self.peer.checkpoint).exists():
+        if not self.peer.weights.exists():
             merges = int(re.findall(r"bpe_merges: (\d+)", run("nmtkit info model").output)[0])
-            run(f"{self.peer.prepare(merges)}; {self.peer.train(TRANSFORMER_WIDTH, self.transformer_steps)}")
+            run(self.peer.prepare(merges))
+            config = ModelFolder.open(Path("model")).config
+            train_transformer(self.peer.subwords, config, self.transformer_steps, self.peer.weights)
         run(self.peer.convert())
+        for name, (python, _) in self.releases.items():
+            if (
+                self.release and not Path(f"{name}.swapped").exists()
+            ):  # Scoring costs the same however well it is trained.
+                run(
+                    f"{python} -m nmtkit preprocess --train train.{target} train.{source} --out reversed --force; "
+                    f"{python} -m nmtkit train --data reversed --out {name}.swapped --steps 1 "
+                    f"--set model.width={TRANSFORMER_WIDTH}"
+                )
 
     def table(self) -> Iterator[str]:
         source, target = self.text.source, self.text.target
         lines = (line for split in ("test", "val", "train") for line in TextFile(f"{split}.{source}"))
-        count = max(FILE_LINES, len(list(TextFile(f"test.{source}"))))
+        count = max(FILE_LINES, len(_lines(f"test.{source}")))
         write_lines(Path("file"), islice(cycle(lines), count))
         yield from ("| job | nmtkit | others | nmtkit is faster by |", "|---|---|---|---|")
         notes = []
@@ -63,8 +79,8 @@ class Search:
             theirs = _best(f"{self.peer.translate(beam, batch)} < file > peer.output")
             seconds = self._timed(f"translate --beam {beam} < file")
             yield row(f"{count:,} lines, beam {beam}", seconds | {self.peer.name: theirs.seconds})
-            loaded = {OURS: self._in_process(beam), self.peer.name: float(theirs.log.split()[-1])}
-            yield row("the same, by a loaded model in Python", loaded)
+            loaded = self._loaded("translate", _lines("file"), beam=beam)
+            yield row(IN_PYTHON, loaded | {self.peer.name: float(theirs.log.split()[-1])})
             scores = (
                 f"{name} {bleu(file, f'test.{target}'):.2f} in {len(Path(file).read_text('utf-8').split()):,} words"
                 for name, file in ((OURS, f"{OURS}.output"), (self.peer.name, "peer.output"))
@@ -90,34 +106,47 @@ class Search:
 
     def _other_jobs(self) -> Iterator[str]:
         run(f"head -n {LIST_SENTENCES} file > listed; head -n 1000 file > thousand")
+        listed, thousand = _lines("listed"), _lines("thousand")
         yield row(f"`--nbest 100`, {LIST_SENTENCES} lines", self._timed("translate --nbest 100 < listed"))
+        yield row(IN_PYTHON, self._loaded("nbest", listed, 100))
+
         shutil.copy(f"{OURS}.output", "list")
+        numbers, hypotheses = zip(*(line.split(" ||| ")[:2] for line in _lines("list")), strict=True)
         yield row("rescoring that list", self._timed("rescore --source listed < list"))
+        yield row(IN_PYTHON, self._loaded("score", [listed[int(number)] for number in numbers], hypotheses))
+        yield row("rescoring it with `--swap`", self._timed("rescore --swap --source listed < list", swapped=True))
+
         yield row("`--json`, 1,000 lines", self._timed("translate --json < thousand"))
+        yield row(IN_PYTHON, self._loaded("details", thousand))
+
         # The model would never choose these terms, so every line that has one needs it forced.
-        words = Counter(re.findall(r"\b[a-z]{5,}\b", Path("thousand").read_text("utf-8")))
-        write_lines(Path("terms.tsv"), (f"{word}\t{word[::-1]}" for word, _ in words.most_common(TERMS)))
+        words = Counter(re.findall(r"\b[a-z]{5,}\b", " ".join(thousand)))
+        terms = {word: word[::-1] for word, _ in words.most_common(TERMS)}
+        write_lines(Path("terms.tsv"), map("\t".join, terms.items()))
         run("grep -wF -f <(cut -f 1 terms.tsv) file > with-terms")
-        count = len(list(TextFile("with-terms")))
-        yield row(f"{count:,} lines that lack a term", self._timed("translate --terms terms.tsv < with-terms"))
+        lacking = _lines("with-terms")
+        yield row(f"{len(lacking):,} lines that lack a term", self._timed("translate --terms terms.tsv < with-terms"))
+        yield row(IN_PYTHON, self._loaded("translate", lacking, terms=terms))
+
         yield row("an ensemble of four, 1,000 lines", self._timed("translate < thousand", members=4))
+        yield row(IN_PYTHON, self._loaded("translate", thousand, members=4))
 
-    def _timed(self, arguments: str, members: int = 1) -> dict[str, float]:
-        """Give each release's best time. Its output is left in NAME.output."""
+    def _timed(self, arguments: str, members: int = 1, swapped: bool = False) -> dict[str, float]:
+        """Give each release's best time for a command. Its output is left in NAME.output."""
+        seconds = {}
+        for name, (python, model) in self.releases.items():
+            models = f"--model {f'{name}.swapped' if swapped else model} " * members
+            seconds[name] = _best(f"{python} -m nmtkit {arguments} {models}> {name}.output").seconds
+        return seconds
+
+    def _loaded(self, method: str, *arguments: object, members: int = 1, **keywords: object) -> dict[str, float]:
+        """Give each release's time for a call to a loaded model."""
+        write_lines(Path("call.json"), [json.dumps([arguments, keywords])])
+        script = Path(__file__).with_name("loaded.py")
         return {
-            name: _best(f"{command} {arguments} {f'--model {model} ' * members}> {name}.output").seconds
-            for name, (command, model) in self.commands.items()
+            name: float(_best(f"{python} -P {script} {method} call.json {f'{model} ' * members}").output)
+            for name, (python, model) in self.releases.items()
         }
-
-    def _in_process(self, beam: int) -> float:
-        def once() -> float:
-            translator, lines = nmtkit.load("model"), list(TextFile("file"))
-            translator.translate(lines[:1])
-            started = time.perf_counter()
-            translator.translate(lines, beam=beam)
-            return time.perf_counter() - started
-
-        return min(once() for _ in range(2))
 
     def _latency(self) -> float:
         translator = nmtkit.load("model")
@@ -127,6 +156,10 @@ class Search:
             translator.translate([line])
             times.append(time.perf_counter() - started)
         return statistics.median(times)
+
+
+def _lines(file: str) -> list[str]:
+    return list(TextFile(file))
 
 
 def _best(command: str) -> Done:
