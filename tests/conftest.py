@@ -14,16 +14,22 @@ settings.load_profile("quick")
 os.environ.pop("NMTKIT_MODEL", None)
 
 
+@pytest.fixture(scope="session")
+def root(tmp_path_factory):
+    """A folder that all of pytest's processes share."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _traces_folder(tmp_path_factory):
-    os.environ[traces.FOLDER] = str(tmp_path_factory.mktemp("traces"))
+def _traces_folder(root):
+    (root / "traces").mkdir(exist_ok=True)
+    os.environ[traces.FOLDER] = str(root / "traces")
 
 
 @pytest.fixture(scope="session")
-def made_once(tmp_path_factory):
+def made_once(root):
     """Run a command that writes a folder, once for all of pytest's processes."""
-    root = tmp_path_factory.getbasetemp()
-    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
 
     def make(name, *arguments):
         with FileLock(root / f"{name}.lock"):

@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import time
+from itertools import repeat
 from threading import Event
 
 import pytest
@@ -145,6 +146,7 @@ def test_validation_that_would_overrun_covers_a_sample(translator):
 @pytest.mark.parametrize(("steps", "validations"), [(100, 1), (20_000, 10)])
 def test_a_longer_run_affords_more_validations(prepared, tmp_path, monkeypatch, steps, validations):
     monkeypatch.setattr(trainer, "train_step", lambda *_: torch.ones(()))
+    monkeypatch.setattr(trainer.Setup, "batches", lambda *_: repeat([([4], [4])]))
     monkeypatch.setattr(validation.Validator, "measure", lambda *_: (1.0, 1.0, 150))
     (result,) = train_here(prepared, tmp_path / "model", f"budget.steps={steps}")
     assert [each.step for each in result.validations] == list(range(0, steps + 1, steps // validations))[1:]
