@@ -60,8 +60,8 @@ class Search:
                 self.release and not Path(f"{name}.swapped").exists()
             ):  # Scoring costs the same however well it is trained.
                 run(
-                    f"{python} -m nmtkit preprocess --train train.{target} train.{source} --out reversed --force; "
-                    f"{python} -m nmtkit train --data reversed --out {name}.swapped --steps 1 "
+                    f"{python} -m nmtkit preprocess --train train.{target} train.{source} --out {name}.data --force; "
+                    f"{python} -m nmtkit train --data {name}.data --out {name}.swapped --steps 1 "
                     f"--set model.width={TRANSFORMER_WIDTH}"
                 )
 
