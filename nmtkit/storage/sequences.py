@@ -35,6 +35,10 @@ class Sequences:
     def of_frames(cls, sources: Sequence[NDArray[np.floating]]) -> "Sequences":
         return cls(np.concatenate(sources), _offsets(np.fromiter(map(len, sources), np.int64)))
 
+    @classmethod
+    def of_lengths(cls, ids: Integers, lengths: Integers) -> "Sequences":
+        return cls(ids, _offsets(lengths))
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from nmtkit.config.settings import AugmentationConfig
 from nmtkit.storage.prepared import PreparedData
+from nmtkit.storage.sequences import Integers, Sequences
 from nmtkit.text.names import LEARNT, looks_like_a_name
 from nmtkit.text.pipeline import TextPipeline
 from nmtkit.text.processor import LanguageProcessor, TextProcessor
@@ -18,6 +19,7 @@ from nmtkit.text.targets import TargetReader
 from nmtkit.text.tokenizer import JOINER
 from nmtkit.text.vocabulary import SLOTS, UNK
 from nmtkit.training.batches import EpochBatches, Pair, batch_into
+from nmtkit.training.distributed import Ranks
 from nmtkit.training.lexicon import Lexicon
 from nmtkit.training.transforms import TRANSFORMS, Context, Example
 
@@ -45,28 +47,38 @@ class Augmenter:
         self._probabilities = np.array([getattr(config, name) for name in TRANSFORMS]) * data.processor.translates_words
         self._with_placeholders = lru_cache(CACHED_PAIRS)(lambda row: self._encoded(self._example(row)))
 
-    def batches(self, batches: EpochBatches, step: int, unit: str, seed: Sequence[int]) -> Iterator[list[Pair]]:
-        """Give the batches from `step` on.
+    def batches(
+        self, batches: EpochBatches, step: int, unit: str, seed: Sequence[int], ranks: Ranks
+    ) -> Iterator[list[Pair]]:
+        """Give this rank's share of each batch, from `step` on.
 
         A pool gives as many as it took, so a step's number is its place in the data.
         """
         if not self._probabilities.any():
-            yield from ([self._stored(row) for row in rows.tolist()] for rows in batches.from_step(step))
+            yield from ([self._stored(row) for row in ranks.share(rows).tolist()] for rows in batches.from_step(step))
         size = -(-batches.per_epoch // -(-batches.per_epoch // POOL_BATCHES))
         first = step - step % batches.per_epoch % size
         stream = batches.from_step(first)
         while True:
             count = min(size, batches.per_epoch - first % batches.per_epoch)
+            source, target = self._pool(list(islice(stream, count)), [*seed, first], ranks)
             random = np.random.default_rng([*seed, first, 0, 2])
-            pairs = list(self._transformed(np.concatenate(list(islice(stream, count))).tolist(), random))
-            source, target = np.array([(len(source), len(target)) for source, target in pairs]).T
-            for rows in batch_into(count, source, target, unit, random)[max(0, step - first) :]:
-                yield [pairs[row] for row in rows.tolist()]
+            for rows in batch_into(count, source.lengths, target.lengths, unit, random)[max(0, step - first) :]:
+                yield [(source[row], target[row]) for row in ranks.share(rows).tolist()]
             first += count
 
-    def _transformed(self, rows: list[int], generator: np.random.Generator) -> Iterator[Pair]:
+    def _pool(self, batches: list[Integers], seed: Sequence[int], ranks: Ranks) -> tuple[Sequences, Sequences]:
+        """Each rank transforms some of the batches. A batch has its own seed, so any number of ranks give the same."""
+        pool = np.concatenate(batches)
+        own = np.array_split(range(len(batches)), ranks.count)[ranks.rank].tolist()
+        pairs = [pair for n in own for pair in self._transformed(batches[n].tolist(), pool, [*seed, n, 3])]
+        source, target = (Sequences.of(pair[side] for pair in pairs) for side in (0, 1))
+        return ranks.gather(source), ranks.gather(target)
+
+    def _transformed(self, rows: list[int], pool: Integers, seed: Sequence[int]) -> Iterator[Pair]:
+        generator = np.random.default_rng(seed)
         random = Random(int(generator.integers(2**63)))
-        context = Context(self.pipeline, self._lexicon, random, lambda: self._example(random.choice(rows)))
+        context = Context(self.pipeline, self._lexicon, random, lambda: self._example(int(generator.choice(pool))))
         chosen = generator.random((len(rows), len(TRANSFORMS))) < self._probabilities
         for row, applies in zip(rows, chosen.tolist(), strict=True):
             if not any(applies):
@@ -133,10 +145,10 @@ class Augmenter:
 
 
 def copy_augmentation(
-    pairs: Sequence[Pair], processor: TextProcessor, probability: float, seed: Sequence[int]
+    pairs: Sequence[Pair], processor: TextProcessor, probability: float, seed: Sequence[int], ranks: Ranks
 ) -> list[Pair]:
     """Teach a model to copy UNK: now and then, a word that both sides have is replaced with it in both."""
-    draws = np.random.default_rng(seed).random(len(pairs)).tolist()
+    draws = ranks.share(np.random.default_rng(seed).random(len(pairs) * ranks.count)).tolist()
     return [
         _hide_shared_words(pair, processor, names_only=draw >= probability) if draw < NAME_BOOST * probability else pair
         for pair, draw in zip(pairs, draws, strict=True)

@@ -89,12 +89,11 @@ class DataParallel:
     min_micro_batches: int
     max_tokens: float  # This limits the source and target tokens of a micro-batch.
 
-    def sum(self, work: ForwardBackward, batch: Sequence[Pair], seed: Sequence[int]) -> tuple[Tensor, list[Tensor]]:
-        """Run `work` on this rank's shards. Give the whole batch's loss, and each optimizer's gradient, in fp32."""
-        count = self.ranks.count * self.workers.count
-        seeds = np.random.SeedSequence(seed).generate_state(count).tolist()
-        own = zip(self.replicas, range(self.ranks.rank, count, self.ranks.count), strict=True)
-        shards = [(replica, batch[index::count], seeds[index]) for replica, index in own if index < len(batch)]
+    def sum(self, work: ForwardBackward, share: Sequence[Pair], seed: Sequence[int]) -> tuple[Tensor, list[Tensor]]:
+        """Run `work` on this rank's share. Give the whole batch's loss, and each optimizer's gradient, in fp32."""
+        count = self.workers.count
+        seeds = self.ranks.share(np.random.SeedSequence(seed).generate_state(self.ranks.count * count)).tolist()
+        shards = [(replica, share[n::count], seeds[n]) for n, replica in enumerate(self.replicas[: len(share)])]
         results = self.workers.map(lambda shard: self._accumulate(work, *shard), shards)
 
         def add_up(optimizer: Optimizer) -> Tensor:

@@ -11,10 +11,13 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, distributed
 
 from nmtkit.errors import NmtkitError
+from nmtkit.storage.sequences import Sequences
 
 IDLE_TIMEOUT = timedelta(hours=2)  # The others wait while the leader validates.
 RENDEZVOUS_TIMEOUT = timedelta(minutes=10)
@@ -75,10 +78,29 @@ class Ranks:
         self.broadcast([content])
         return json.loads(content.numpy().tobytes())
 
+    def total(self, number: int) -> int:
+        total = np.array(number)
+        self.all_reduce([torch.from_numpy(total)])
+        return int(total)
+
     def on_any(self, flag: bool) -> bool:
         """Whether the flag is set on any rank."""
-        self.all_reduce([total := torch.tensor(int(flag))])
-        return bool(total)
+        return bool(self.total(int(flag)))
+
+    def share(self, rows: NDArray[Any]) -> NDArray[Any]:
+        return rows[self.rank :: self.count]
+
+    def gather(self, own: Sequences) -> Sequences:
+        """Give every rank's sequences, in the order of the ranks."""
+        return Sequences.of_lengths(self._concatenated(own.ids), self._concatenated(own.lengths))
+
+    def _concatenated(self, own: NDArray[Any]) -> NDArray[Any]:
+        """gloo gathers only arrays of one size. So each rank pads its own with zeros on both sides, for a sum."""
+        sizes = len(own) * (np.arange(self.count) == self.rank)
+        self.all_reduce([torch.from_numpy(sizes)])
+        whole = np.pad(own, (sizes[: self.rank].sum(), sizes[self.rank + 1 :].sum()))
+        self.all_reduce([torch.from_numpy(whole)])
+        return whole
 
     def _group(self, tensor: Tensor) -> distributed.ProcessGroup | None:
         return self.gpus if tensor.is_cuda else None

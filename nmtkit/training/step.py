@@ -23,7 +23,10 @@ SYNC_STEPS = 1000  # Unlike processors round differently, so the ranks' weights 
 
 
 def train_step(state: "TrainState", batch: Sequence[Pair], hyperparameters: Hyperparameters, step: int) -> Tensor:
-    """Learn from a batch, and give its summed loss. That is NaN if the gradient was not finite, and so was skipped."""
+    """Learn from a batch, of which each rank is given its own share, and give its summed loss.
+
+    That is NaN if the gradient was not finite, and so was skipped.
+    """
     config = state.config
     state.synchronize(step)
 
@@ -37,7 +40,7 @@ def train_step(state: "TrainState", batch: Sequence[Pair], hyperparameters: Hype
     loss, gradients = state.parallel.sum(forward_backward, batch, [*state.seed, step])
 
     # 3. Average the gradient over the batch, and clip its norm (Pascanu et al. 2013).
-    batch_size = len(batch) if config.batch_unit == "sentences" else target_tokens(batch)
+    batch_size = state.ranks.total(len(batch) if config.batch_unit == "sentences" else target_tokens(batch))
     norms = state.workers.map(lambda gradient: _values(gradient).norm(), gradients)
     norm = torch.stack(norms).norm() / batch_size
     scale = config.clip_norm / norm.clamp(min=config.clip_norm) / batch_size

@@ -94,13 +94,19 @@ class Setup:
         return EpochBatches(*lengths, training.batch_size, training.batch_unit, [self.config.seed, member])
 
     def batches(self, member: int, epochs: EpochBatches, first_step: int) -> Iterator[list[Pair]]:
-        """Give a member's augmented batches. They follow from the seed and the step alone, so resuming is exact."""
+        """Give this rank's shares of a member's augmented batches.
+
+        They follow from the seed and the step alone, so resuming is exact.
+        """
         training = self.config.training
         processor = self.data.processor
         seed = [self.config.seed, member]
         copies = training.copy_lessons and processor.takes_copy_augmentation and not self.augmenter.pipeline.numbered
-        for step, batch in enumerate(self.augmenter.batches(epochs, first_step, training.batch_unit, seed), first_step):
-            yield copy_augmentation(batch, processor, training.copy_lessons, [*seed, step, 0, 1]) if copies else batch
+        shares = self.augmenter.batches(epochs, first_step, training.batch_unit, seed, self.ranks)
+        for step, share in enumerate(shares, first_step):
+            if copies:
+                share = copy_augmentation(share, processor, training.copy_lessons, [*seed, step, 0, 1], self.ranks)
+            yield share
 
 
 @dataclass(frozen=True)
@@ -168,8 +174,9 @@ class Trainer:
                 hyperparameters = Hyperparameters.at(self.config, record.steps, record.progress, self._epoch)
                 self.setup.ranks.broadcast_message([self.member, record.steps, hyperparameters])
                 batch = next(batches)
+                tokens = self.setup.ranks.total(target_tokens(batch))
                 loss = train_step(self.state, batch, hyperparameters, record.steps)
-                self._record_step(loss, target_tokens(batch), started)
+                self._record_step(loss, tokens, started)
 
                 if self.setup.ranks.on_any(self.run.stop.is_set()):
                     raise Stopped
@@ -319,7 +326,9 @@ def follow(data_path: Path, hardware: Hardware, stop: Event) -> None:
                 batches = setup.batches(member, setup.epochs(member), step)
                 while order and order[0] == member:
                     _, step, hyperparameters = order
-                    train_step(state, next(batches), Hyperparameters(*hyperparameters), step)
+                    batch = next(batches)
+                    ranks.total(target_tokens(batch))  # Rank 0 keeps the count.
+                    train_step(state, batch, Hyperparameters(*hyperparameters), step)
                     stopping = ranks.on_any(stop.is_set())
                     order = ranks.broadcast_message()
                 del state  # Two networks are never in memory at once.

@@ -8,6 +8,7 @@ from nmtkit.config.settings import AugmentationConfig
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.training.augmentation import Augmenter
 from nmtkit.training.batches import EpochBatches
+from nmtkit.training.distributed import Ranks
 from nmtkit.training.lexicon import Lexicon
 
 
@@ -26,7 +27,7 @@ def test_augmentation_follows_from_the_seed_and_the_step(prepared):
     assert batches.per_epoch > 256  # so that an epoch has several pools
 
     def from_step(step, count, seed=1):
-        return list(islice(Augmenter(data, config).batches(batches, step, "tokens", [seed]), count))
+        return list(islice(Augmenter(data, config).batches(batches, step, "tokens", [seed], Ranks()), count))
 
     whole = from_step(0, batches.per_epoch + 5)
     for step in 3, batches.per_epoch - 2:

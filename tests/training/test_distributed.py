@@ -15,23 +15,18 @@ def weights(folder):
     return safetensors.torch.load_file(folder / "member-1.safetensors")
 
 
-def test_two_ranks_give_the_updates_of_one_process_with_both_their_batches(prepared, tmp_path):
-    command = (
-        "train",
-        "--data",
-        prepared,
-        "--steps",
-        8,
-        "--ensemble",
-        2,
-        "--set",
-        "training.dropout_ramp_epochs=0",
-        *TINY,
-    )
+@pytest.mark.parametrize("preset", ["default", "sutskever-small"])  # They augment in different ways.
+def test_two_ranks_give_the_updates_of_one_process_with_both_their_batches(prepared, tmp_path, preset):
+    command = "train", "--data", prepared, "--preset", preset, "--steps", 8, "--ensemble", 2, *TINY
+    command += "--set", "training.dropout_ramp_epochs=0", "--set", "training.copy_lessons=0.25"
     run(*command, "--threads", 2, "--out", tmp_path / "one")
     done = run(*command, "--threads", 1, "--ranks", 2, "--out", tmp_path / "two")
     assert done.stderr.count("2 ranks") == done.stderr.count("wrote") == 1
     torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), atol=1e-4, rtol=0)
+    assert (
+        len({json.loads((tmp_path / name / "member-1.json").read_text())["target_tokens"] for name in ("one", "two")})
+        == 1
+    )
 
 
 def test_a_job_on_two_nodes_survives_a_killed_rank_and_resumes_on_one(tmp_path):
