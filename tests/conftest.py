@@ -4,7 +4,7 @@ import os
 
 import pytest
 from filelock import FileLock
-from helpers import EXACT, SMALL, run, sample_files, traces, write
+from helpers import EXACT, SMALL, run, sample, sample_files, traces, write
 from hypothesis import settings
 
 import nmtkit
@@ -41,9 +41,12 @@ def made_once(root):
 
 
 @pytest.fixture(scope="session")
-def prepared(made_once):
+def prepared(made_once, tmp_path_factory):
+    # Validating an untrained model is most of a tiny run, so there are few lines to validate.
+    folder = tmp_path_factory.mktemp("valid")
+    valid = (write(folder / name, sample(name, 30)) for name in ("valid.en", "valid.fr"))
+    files = "--train", *sample_files("train"), "--valid", *valid
     # Few merges, so that many words have several subwords.
-    files = "--train", *sample_files("train"), "--valid", *sample_files("valid")
     return made_once("prepared", "preprocess", *files, "--bpe-merges", 400)
 
 

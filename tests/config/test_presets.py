@@ -71,7 +71,7 @@ def test_the_manuals_new_cell_and_attention_train_and_translate(prepared, tmp_pa
     (record,) = train_here(prepared, tmp_path / "model", *settings, "budget.steps=40", "training.validations=2")
     assert len(settings) == 2
     assert record.validations[1].loss < record.validations[0].loss
-    pairs = sample("valid.en"), sample("valid.fr")
+    pairs = sample("valid.en", 30), sample("valid.fr", 30)
     int8, exact = (nmtkit.load(tmp_path / "model", precision=each).score(*pairs) for each in ("auto", "fp32"))
     assert int8 == pytest.approx(exact, rel=0.02)
     translations = nmtkit.load(tmp_path / "model", precision="fp32").translate(pairs[0])

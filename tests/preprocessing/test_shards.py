@@ -6,7 +6,8 @@ from nmtkit.storage.prepared import PreparedData
 
 
 def test_blocks_and_processes_change_nothing(prepared, tmp_path):
-    files = "--train", *sample_files("train"), "--valid", *sample_files("valid"), "--bpe-merges", 400
+    valid = (write(tmp_path / name, sample(name, 30)) for name in ("valid.en", "valid.fr"))
+    files = "--train", *sample_files("train"), "--valid", *valid, "--bpe-merges", 400
     run("preprocess", *files, "--threads", 3, cwd=tmp_path, before=patches.small_shards)
     assert contents(tmp_path / "prepared") == contents(prepared)
 

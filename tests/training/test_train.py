@@ -8,7 +8,7 @@ from threading import Event
 
 import pytest
 import torch
-from helpers import COMMAND, DATA, EXACT, SMALL, contents, refusal, run, sample, sample_files, train_here, write
+from helpers import COMMAND, EXACT, SMALL, contents, refusal, run, sample, sample_files, train_here, write
 
 import nmtkit
 from nmtkit.storage.model import ModelFolder
@@ -32,13 +32,13 @@ def test_members_differ_and_learn(model):
 def test_validation_bleu_equals_translate_and_score(prepared, tmp_path, precision):
     options = "--precision", precision
     run("train", "--data", prepared, "--steps", 60, *SMALL, *options, cwd=tmp_path)
-    translated = run("translate", DATA / "valid.en", *options, cwd=tmp_path).stdout
-    scored = json.loads(run("score", "--ref", DATA / "valid.fr", "--json", stdin=translated).stdout)
+    translated = run("translate", prepared / "valid.source.txt", *options, cwd=tmp_path).stdout
+    scored = json.loads(run("score", "--ref", prepared / "valid.target.txt", "--json", stdin=translated).stdout)
     assert 5 < scored["score"] == max(each["bleu"] for each in record(tmp_path / "model")["validations"]) < 95
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(prepared, tmp_path):
-    command = ["train", "--data", str(prepared), "--steps", "80", *SMALL, *EXACT]
+    command = ["train", "--data", str(prepared), "--steps", "50", *SMALL, *EXACT]
     for setting in "dropout=0.2", "average_from=0.25", "teacher_forcing=linear":
         command += ["--set", f"training.{setting}"]
     run(*command, "--out", tmp_path / "unbroken")
@@ -204,9 +204,9 @@ def test_validation_bleu_of_japanese_is_that_of_score(tmp_path):
 
 def test_a_partial_validation_is_shown_as_partial(prepared, tmp_path):
     assert (
-        "of 150 lines that there was time for); trained"
+        "of 30 lines that there was time for); trained"
         in run("train", "--data", prepared, "--time", "0.1s", "--set", "model.width=8", cwd=tmp_path).stderr
     )
     (member,) = json.loads(run("info", "--json", cwd=tmp_path).stdout)["members"]
     assert member["validation_partial"]
-    assert member["validation_lines"] < member["validation_total_lines"] == 150
+    assert member["validation_lines"] < member["validation_total_lines"] == 30
