@@ -8,7 +8,6 @@ ctranslate.py translate BEAM BATCH_TOKENS CORES < TEXT  also print the seconds t
 
 import sys
 import time
-from functools import reduce
 from pathlib import Path
 
 import pyonmttok
@@ -45,12 +44,13 @@ def convert(weights: str) -> None:
     spec.decoder.projection.bias = arrays.pop("output_bias")
     renamed = {"norm.weight": "norm.gamma", "norm.bias": "norm.beta", "positions": "position_encodings.encodings"}
     for name, array in arrays.items():
-        *path, last = reduce(lambda text, pair: text.replace(*pair), renamed.items(), name).split(".")
-        setattr(
-            reduce(lambda owner, key: owner[int(key)] if key.isdigit() else getattr(owner, key), path, spec),
-            last,
-            array,
-        )
+        for ours, theirs in renamed.items():
+            name = name.replace(ours, theirs)
+        *path, last = name.split(".")
+        owner = spec
+        for key in path:
+            owner = owner[int(key)] if key.isdigit() else getattr(owner, key)
+        setattr(owner, last, array)
     spec.validate()
     spec.optimize("int8")
     Path(MODEL).mkdir(exist_ok=True)

@@ -20,6 +20,7 @@ from benchmarks.shell import Done, bleu, run
 from benchmarks.transformer import train_transformer
 from nmtkit.formats.folders import write_lines
 from nmtkit.formats.lines import TextFile
+from nmtkit.nbest.format import read_rows
 from nmtkit.storage.model import ModelFolder
 
 REPEATS = 3
@@ -55,10 +56,9 @@ class Search:
             config = ModelFolder.open(Path("model")).config
             train_transformer(self.peer.subwords, config, self.transformer_steps, self.peer.weights)
         run(self.peer.convert())
+        # One step is enough for the swapped models, since scoring costs the same however well they are trained.
         for name, (python, _) in self.releases.items():
-            if (
-                self.release and not Path(f"{name}.swapped").exists()
-            ):  # Scoring costs the same however well it is trained.
+            if self.release and not Path(f"{name}.swapped").exists():
                 run(
                     f"{python} -m nmtkit preprocess --train train.{target} train.{source} --out {name}.data --force; "
                     f"{python} -m nmtkit train --data {name}.data --out {name}.swapped --steps 1 "
@@ -111,9 +111,10 @@ class Search:
         yield row(IN_PYTHON, self._loaded("nbest", listed, 100))
 
         shutil.copy(f"{OURS}.output", "list")
-        numbers, hypotheses = zip(*(line.split(" ||| ")[:2] for line in _lines("list")), strict=True)
+        rows = list(read_rows(TextFile("list")))
+        pairs = [listed[each.sentence] for each in rows], [each.hypothesis for each in rows]
         yield row("rescoring that list", self._timed("rescore --source listed < list"))
-        yield row(IN_PYTHON, self._loaded("score", [listed[int(number)] for number in numbers], hypotheses))
+        yield row(IN_PYTHON, self._loaded("score", *pairs))
         yield row("rescoring it with `--swap`", self._timed("rescore --swap --source listed < list", swapped=True))
 
         yield row("`--json`, 1,000 lines", self._timed("translate --json < thousand"))
