@@ -23,10 +23,8 @@ def test_two_ranks_give_the_updates_of_one_process_with_both_their_batches(prepa
     done = run(*command, "--threads", 1, "--ranks", 2, "--out", tmp_path / "two")
     assert done.stderr.count("2 ranks") == done.stderr.count("wrote") == 1
     torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), atol=1e-4, rtol=0)
-    assert (
-        len({json.loads((tmp_path / name / "member-1.json").read_text())["target_tokens"] for name in ("one", "two")})
-        == 1
-    )
+    one, two = (json.loads((tmp_path / name / "member-1.json").read_text()) for name in ("one", "two"))
+    assert one["target_tokens"] == two["target_tokens"]
 
 
 def test_a_job_on_two_nodes_survives_a_killed_rank_and_resumes_on_one(tmp_path):
