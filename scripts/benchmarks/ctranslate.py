@@ -1,18 +1,19 @@
 """CTranslate2 as a command, from raw text to raw text, with OpenNMT's C++ tokeniser. The peers' Python runs it.
 
-ctranslate.py learn MERGES FILE...                      write transformer.codes
+ctranslate.py learn MERGES FILE...                            write transformer.codes
 ctranslate.py tokenize < TEXT
-ctranslate.py convert WEIGHTS                           write transformer.int8, from what transformer.py saved
-ctranslate.py translate BEAM BATCH_TOKENS CORES < TEXT  also print the seconds that the loaded model took
+ctranslate.py convert WEIGHTS MODEL [VOCABULARY_MAP]          write an int8 model, from what transformer.py saved
+ctranslate.py translate MODEL BEAM BATCH_TOKENS CORES < TEXT  also print the seconds that the loaded model took
 """
 
+import shutil
 import sys
 import time
 from pathlib import Path
 
 import pyonmttok
 
-CODES, MODEL = "transformer.codes", "transformer.int8"
+CODES = "transformer.codes"
 
 
 def tokenizer(codes: str | None = CODES) -> pyonmttok.Tokenizer:
@@ -30,7 +31,7 @@ def tokenize() -> None:
     sys.stdout.writelines(" ".join(tokens) + "\n" for tokens in tokenizer().tokenize_batch(list(sys.stdin))[0])
 
 
-def convert(weights: str) -> None:
+def convert(weights: str, model: str, vocabulary_map: str | None = None) -> None:
     import ctranslate2
     import numpy as np
 
@@ -51,25 +52,33 @@ def convert(weights: str) -> None:
         for key in path:
             owner = owner[int(key)] if key.isdigit() else getattr(owner, key)
         setattr(owner, last, array)
+    if vocabulary_map:
+        spec.register_vocabulary_mapping(vocabulary_map)
     spec.validate()
     spec.optimize("int8")
-    Path(MODEL).mkdir(exist_ok=True)
-    spec.save(MODEL)
+    shutil.rmtree(model, ignore_errors=True)
+    Path(model).mkdir()
+    spec.save(model)
 
 
-def translate(beam: str, batch_tokens: str, cores: str) -> None:
+def translate(model: str, beam: str, batch_tokens: str, cores: str) -> None:
     # Its converters import these if they can, which would slow its start.
     sys.modules.update(torch=None, transformers=None)
     import ctranslate2
 
     text = tokenizer()
-    translator = ctranslate2.Translator(MODEL, compute_type="int8", inter_threads=int(cores), intra_threads=1)
+    translator = ctranslate2.Translator(model, compute_type="int8", inter_threads=int(cores), intra_threads=1)
     lines = list(sys.stdin)
     started = time.perf_counter()
     sources = text.tokenize_batch(lines)[0]
     limit = 2 * max(map(len, sources)) + 10
     results = translator.translate_batch(
-        sources, beam_size=int(beam), max_batch_size=int(batch_tokens), batch_type="tokens", max_decoding_length=limit
+        sources,
+        beam_size=int(beam),
+        max_batch_size=int(batch_tokens),
+        batch_type="tokens",
+        max_decoding_length=limit,
+        use_vmap=Path(model, "vmap.txt").exists(),
     )
     translations = [text.detokenize(result.hypotheses[0]) for result in results]
     print(time.perf_counter() - started, file=sys.stderr)

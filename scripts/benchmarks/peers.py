@@ -270,6 +270,7 @@ class CTranslate2:
     driver = f"$PEER_PYTHON {Path(__file__).with_name('ctranslate.py')}"
     weights = Path("transformer.npz")
     batch_sizes = 128, 256, 512, 1024  # These count source tokens.
+    common_sizes = 256, 1024  # A vocabulary map always allows that many of the commonest tokens.
 
     def __init__(self, text: Text) -> None:
         self.texts = [f"train.{side}" for side in (text.source, text.target)]
@@ -280,8 +281,10 @@ class CTranslate2:
         tokenize = (f"{self.driver} tokenize < {text} > {subwords}" for text, subwords in files)
         return f"{self.driver} learn {merges} {' '.join(self.texts)}; {side_by_side(*tokenize)}"
 
-    def convert(self) -> str:
-        return f"{self.driver} convert {self.weights}"
+    def convert(self, common: int | None = None) -> str:
+        """Write the model that has no vocabulary map, or the one whose map is in `transformer.COMMON.vmap`."""
+        vocabulary_map = f"transformer.{common}.vmap" if common else ""
+        return f"{self.driver} convert {self.weights} transformer.{common or 'all'} {vocabulary_map}"
 
-    def translate(self, beam: int, batch_tokens: int) -> str:
-        return f"{self.driver} translate {beam} {batch_tokens} {CORES}"
+    def translate(self, beam: int, batch_tokens: int, common: int | None = None) -> str:
+        return f"{self.driver} translate transformer.{common or 'all'} {beam} {batch_tokens} {CORES}"

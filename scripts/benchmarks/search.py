@@ -17,7 +17,7 @@ from benchmarks.jobs import FILE_LINES, LONG_SECONDS, OURS
 from benchmarks.peers import CTranslate2, Marian, Text
 from benchmarks.report import row
 from benchmarks.shell import Done, bleu, run
-from benchmarks.transformer import train_transformer
+from benchmarks.transformer import train_transformer, vocabulary_map
 from nmtkit.formats.folders import write_lines
 from nmtkit.formats.lines import TextFile
 from nmtkit.nbest.format import read_rows
@@ -28,6 +28,8 @@ LONG_RUN_SECONDS = 10  # A longer command varies too little to be worth repeatin
 TRANSFORMER_WIDTH = 256
 LIST_SENTENCES = 100
 TERMS = 5
+TUNING_LINES = 1000
+MAX_BLEU_LOSS = 0.2
 IN_PYTHON = "the same, by a loaded model in Python"
 
 
@@ -56,6 +58,9 @@ class Search:
             config = ModelFolder.open(Path("model")).config
             train_transformer(self.peer.subwords, config, self.transformer_steps, self.peer.weights)
         run(self.peer.convert())
+        for common in self.peer.common_sizes:
+            write_lines(Path(f"transformer.{common}.vmap"), vocabulary_map(self.peer.subwords, common))
+            run(self.peer.convert(common))
         # One step is enough for the swapped models, since scoring costs the same however well they are trained.
         for name, (python, _) in self.releases.items():
             if self.release and not Path(f"{name}.swapped").exists():
@@ -73,10 +78,8 @@ class Search:
         yield from ("| job | nmtkit | others | nmtkit is faster by |", "|---|---|---|---|")
         notes = []
         for beam in 5, 1:
-            batch = min(
-                self.peer.batch_sizes, key=lambda size: run(f"{self.peer.translate(beam, size)} < file").seconds
-            )
-            theirs = _best(f"{self.peer.translate(beam, batch)} < file > peer.output")
+            batch, common = self._peer_settings(beam)
+            theirs = _best(f"{self.peer.translate(beam, batch, common)} < file > peer.output")
             seconds = self._timed(f"translate --beam {beam} < file")
             yield row(f"{count:,} lines, beam {beam}", seconds | {self.peer.name: theirs.seconds})
             loaded = self._loaded("translate", _lines("file"), beam=beam)
@@ -85,7 +88,8 @@ class Search:
                 f"{name} {bleu(file, f'test.{target}'):.2f} in {len(Path(file).read_text('utf-8').split()):,} words"
                 for name, file in ((OURS, f"{OURS}.output"), (self.peer.name, "peer.output"))
             )
-            notes.append(f"Test BLEU at beam {beam}: {'; '.join(scores)}, with batches of {batch} tokens.")
+            shortlist = f"a vocabulary map of {common} common tokens" if common else "no vocabulary map"
+            notes.append(f"Test BLEU at beam {beam}: {'; '.join(scores)}, with batches of {batch} and {shortlist}.")
 
         run("head -n 1 file > line")
         others = {self.peer.name: f"{self.peer.translate(5, 256)} < line"}
@@ -104,6 +108,25 @@ class Search:
         )
         yield f"A loaded model takes {1000 * self._latency():.1f} ms for one line (the median of 200)."
 
+    def _peer_settings(self, beam: int) -> tuple[int, int | None]:
+        """Give the batch size and vocabulary map that are fastest on validation text, and lose no more than we may."""
+        run(f"head -n {TUNING_LINES} val.{self.text.source} > tuning")
+        run(f"head -n {TUNING_LINES} val.{self.text.target} > tuning.reference")
+
+        def measure(batch: int, common: int | None) -> tuple[float, float]:
+            done = run(f"{self.peer.translate(beam, batch, common)} < tuning > tuning.output")
+            return float(done.log.split()[-1]), bleu("tuning.output", "tuning.reference")
+
+        seconds: dict[tuple[int, int | None], float] = {}
+        for batch in self.peer.batch_sizes:
+            seconds[batch, None], full = measure(batch, None)
+            for common in self.peer.common_sizes:
+                taken, score = measure(batch, common)
+                if score >= full - MAX_BLEU_LOSS:
+                    seconds[batch, common] = taken
+                    break
+        return min(seconds, key=seconds.__getitem__)
+
     def _other_jobs(self) -> Iterator[str]:
         run(f"head -n {LIST_SENTENCES} file > listed; head -n 1000 file > thousand")
         listed, thousand = _lines("listed"), _lines("thousand")
@@ -116,6 +139,7 @@ class Search:
         yield row("rescoring that list", self._timed("rescore --source listed < list"))
         yield row(IN_PYTHON, self._loaded("score", *pairs))
         yield row("rescoring it with `--swap`", self._timed("rescore --swap --source listed < list", swapped=True))
+        yield row(IN_PYTHON, self._loaded("score", *reversed(pairs), swapped=True))
 
         yield row("`--json`, 1,000 lines", self._timed("translate --json < thousand"))
         yield row(IN_PYTHON, self._loaded("details", thousand))
@@ -140,14 +164,17 @@ class Search:
             seconds[name] = _best(f"{python} -m nmtkit {arguments} {models}> {name}.output").seconds
         return seconds
 
-    def _loaded(self, method: str, *arguments: object, members: int = 1, **keywords: object) -> dict[str, float]:
+    def _loaded(
+        self, method: str, *arguments: object, members: int = 1, swapped: bool = False, **keywords: object
+    ) -> dict[str, float]:
         """Give each release's time for a call to a loaded model."""
         write_lines(Path("call.json"), [json.dumps([arguments, keywords])])
         script = Path(__file__).with_name("loaded.py")
-        return {
-            name: float(_best(f"{python} -P {script} {method} call.json {f'{model} ' * members}").output)
-            for name, (python, model) in self.releases.items()
-        }
+        seconds = {}
+        for name, (python, model) in self.releases.items():
+            models = f"{f'{name}.swapped' if swapped else model} " * members
+            seconds[name] = float(_best(f"{python} -P {script} {method} call.json {models}").output)
+        return seconds
 
     def _latency(self) -> float:
         translator = nmtkit.load("model")

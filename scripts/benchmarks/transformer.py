@@ -4,7 +4,8 @@ nmtkit's own training step trains it, with that model's settings. With plain Ada
 to find Europarl's alignments. Its layers have the names of CTranslate2's `TransformerSpec`.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
@@ -25,10 +26,12 @@ from nmtkit.text.vocabulary import Vocabulary
 from nmtkit.training.batches import EpochBatches
 from nmtkit.training.loss import VocabularySampler
 from nmtkit.training.schedule import Hyperparameters
+from nmtkit.training.shortlist import ENTRIES, MIN_PROBABILITY
 from nmtkit.training.step import TrainState, train_step
 
 LAYERS, HEADS, MAX_POSITIONS = 2, 4, 1024
 MAX_TRAINING_TOKENS = 100
+MAPPED_PAIRS = 250_000
 
 
 class Block(nn.Module):
@@ -141,3 +144,20 @@ def train_transformer(files: list[str], config: Config, steps: int, out: Path) -
         train_step(state, [(source[row], target[row]) for row in rows], hyperparameters, step)
     weights = as_arrays(state.result.state_dict())
     np.savez(out, **weights, source=vocabularies[0].tokens, target=vocabularies[1].tokens, shape=[LAYERS, HEADS])
+
+
+def vocabulary_map(files: list[str], common: int) -> Iterator[str]:
+    """Give the lines of CTranslate2's shortlist: the `common` target tokens, then what each source token calls for."""
+    pairs = list(islice(zip(*(map(str.split, TextFile(file)) for file in files), strict=True), MAPPED_PAIRS))
+    sources, targets = (Counter(chain.from_iterable(side)) for side in zip(*pairs, strict=True))
+    always = dict(targets.most_common(common))
+    yield "\t" + " ".join(always)
+    partners: dict[str, list[str]] = defaultdict(list)
+    for source, target in pairs:
+        rare = [token for token in target if token not in always]
+        for token in source:
+            partners[token] += rare
+    for token, occurrences in sources.items():
+        commonest = Counter(partners[token]).most_common(ENTRIES)
+        likely = [each for each, count in commonest if count > MIN_PROBABILITY * occurrences]
+        yield f"{token}\t{' '.join(likely + [token] * (token in targets))}"
