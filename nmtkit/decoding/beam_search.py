@@ -4,6 +4,7 @@ import math
 from bisect import insort
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,9 @@ class Hypothesis(NamedTuple):
     tokens: list[int]  # EOS is left out.
     log_prob: float  # EOS is included.
     score: float  # Hypotheses are ranked by this, which includes the length and coverage penalties.
+    attention: Callable[[], Floats] | None = (
+        None  # It gives [tokens + 1, S]. Few are asked for, so none is made before.
+    )
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class BeamConfig:
     coverage_penalty: float = 0.0
     prune_threshold: float = math.inf  # A hypothesis this far behind in log-probability is dropped.
     needs_scores: bool = True  # If not, greedy search may skip the softmax, and its scores mean nothing.
+    keeps_attention: bool = False
 
     def normalize(self, log_prob: float, length: int) -> float:
         """Apply the length penalty. Without it, a wide beam finds translations that are too short."""
@@ -100,6 +105,7 @@ class BeamState:
         self.sentences: Indices = np.arange(count)  # [N]. It gives each hypothesis' sentence, and is sorted.
         self.prefixes: Indices = np.full((count, 1), BOS, np.int64)  # [N, length]
         self.cumulative: Floats = np.zeros(count)  # [N]. These are log-probabilities.
+        self.parents: Indices = self.sentences  # [N]. It gives each hypothesis' row in the step before.
         self._model = model
         self._config = config
         self._max_lengths = np.array(max_lengths)
@@ -107,8 +113,8 @@ class BeamState:
         self._nth_scores = np.full(count, -np.inf)  # [B]. It holds the last score of each full n-best list.
         memory, self._state = model.encode(source, shortlist)
         self._memory = LiveMemory(memory, count)
-        self._parents: Indices = self.sentences  # [N]. It gives each hypothesis' row of the state.
         self._coverage = (~source.mask).astype(np.float32)  # [N, S]. It sums attention. Padding starts as covered.
+        self._history: list[tuple[Floats, Indices]] = []  # Each step may add its attention and its parents.
 
     @property
     def length(self) -> int:
@@ -119,12 +125,14 @@ class BeamState:
         """Run the decoder for one step. A hypothesis at its length limit can only end."""
         memory, grid = self._memory.for_hypotheses(self.sentences)
         softmax = self._config.beam > 1 or self._config.needs_scores
-        step = self._model.decode_step(self.prefixes[:, -1], memory, self._state, self._parents, grid, softmax)
+        step = self._model.decode_step(self.prefixes[:, -1], memory, self._state, self.parents, grid, softmax)
         self._state = step.state
+        if self._config.keeps_attention and step.attention is not None:
+            self._history.append((step.attention, self.parents))
         if self._config.coverage_penalty:
             if step.attention is None:
                 raise NmtkitError("a coverage penalty needs a model with attention, and this one has none.")
-            self._coverage = self._coverage[self._parents] + step.attention
+            self._coverage = self._coverage[self.parents] + step.attention
         if self.length > self._least_limit:
             (must_end,) = (self._max_lengths[self.sentences] < self.length).nonzero()
             step.log_probs.keep_only(must_end, np.full_like(must_end, EOS))
@@ -136,10 +144,17 @@ class BeamState:
         scores = ended.cumulative * config.normalize(1, self.length)
         if config.coverage_penalty:
             scores += config.coverage_penalty * np.log(self._coverage[ended.parents].clip(MIN_COVERAGE, 1)).sum(axis=1)
-        columns = self.sentences[ended.parents], self.prefixes[ended.parents, 1:], ended.cumulative, scores
-        for sentence, tokens, log_prob, score in zip(*(column.tolist() for column in columns), strict=True):
+        columns = (
+            self.sentences[ended.parents],
+            self.prefixes[ended.parents, 1:],
+            ended.cumulative,
+            scores,
+            ended.parents,
+        )
+        for sentence, tokens, log_prob, score, row in zip(*(column.tolist() for column in columns), strict=True):
             found = self.finished[sentence]
-            insort(found, Hypothesis(tokens, log_prob, score), key=lambda each: -each.score)
+            attention = partial(_trace_back, self._history, self.length, row) if self._history else None
+            insort(found, Hypothesis(tokens, log_prob, score, attention), key=lambda each: -each.score)
             if len(found) >= config.nbest:
                 self._nth_scores[sentence] = found[config.nbest - 1].score
 
@@ -153,10 +168,19 @@ class BeamState:
 
     def extend(self, chosen: Candidates) -> None:
         """Replace the hypotheses with the `chosen`, each of which has one more token."""
-        self._parents = chosen.parents
+        self.parents = chosen.parents
         self.sentences = self.sentences[chosen.parents]
         self.prefixes = np.concatenate([self.prefixes[chosen.parents], chosen.tokens[:, None]], axis=1)
         self.cumulative = chosen.cumulative
+
+
+def _trace_back(history: list[tuple[Floats, Indices]], length: int, row: int) -> Floats:
+    """Give the attention [length, S] of the hypothesis that had that `row` in step `length`."""
+    weights = []
+    for attention, parents in reversed(history[:length]):
+        weights.append(attention[row])
+        row = parents[row]
+    return np.array(weights[::-1])
 
 
 def top_candidates(log_probs: LogProbs, cumulative: Floats, sentences: Indices, config: BeamConfig) -> Candidates:

@@ -20,7 +20,6 @@ def forced_decode(
     target: Indices,
     sentence_index: Indices,
     with_attention: bool = False,
-    shortlist: Indices | None = None,
 ) -> ForcedOutput:
     """Score each token of `target` [N, T]. Row n translates source `sentence_index[n]`, and that index is sorted.
 
@@ -34,7 +33,7 @@ def forced_decode(
     new_node = real.copy()  # [N, T]
     new_node[1:] &= ~np.logical_and.accumulate(same_token, axis=1)
 
-    memory, state = model.encode(source, shortlist)
+    memory, state = model.encode(source)
     live = LiveMemory(memory, len(source.mask))
     nodes = sentence_index  # [N]. Each entry is the row's place in `state`.
     log_probs = np.zeros(target.shape)

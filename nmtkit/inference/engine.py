@@ -10,6 +10,7 @@ import numpy as np
 from nmtkit.backends.loading import Member
 from nmtkit.backends.workers import Workers
 from nmtkit.decoding.ensemble import Ensemble
+from nmtkit.decoding.log_probs import Floats
 from nmtkit.decoding.predictor import Predictor, SourceBatch, pad_sources
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.arrays import Frames
@@ -74,6 +75,11 @@ class Engine:
     def source_batch(self, sentences: Sequence[Sentence]) -> SourceBatch:
         in_order = self.processor.in_encoder_order
         return pad_sources([in_order(s.ids) if s.frames is None else s.frames for s in sentences])
+
+    def in_reading_order(self, attention: Floats, tokens: int, source: Sentence) -> Floats:
+        """Give [tokens, S] of a model's own `attention`. EOS and padding are left out on both sides."""
+        rows = self.processor.in_decoder_order(list(range(tokens)))
+        return attention[rows][:, self.processor.in_encoder_order(list(range(source.length)))]
 
     def map_batches(
         self,

@@ -1,9 +1,9 @@
 """The generator: it batches sentences, runs the search, and turns its hypotheses into text."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import tee
 from typing import NamedTuple
 
@@ -19,7 +19,6 @@ from nmtkit.decoding.sampling import Sampler
 from nmtkit.inference.engine import Engine
 from nmtkit.inference.inputs import Input, prefix_subwords
 from nmtkit.inference.outputs import Output, Translation, first_distinct
-from nmtkit.inference.scorer import score_tokens
 from nmtkit.text.pipeline import Sentence
 from nmtkit.text.postprocessing import needs_attention, restore
 from nmtkit.text.slots import SlotOrder
@@ -78,8 +77,7 @@ class Generator:
         jobs = [self._job(each) for each in inputs if each.fixed_text is None]
         lengths = [job.input.source.length for job in jobs]
         batch_size = self.options.batch_size or max(1, self.engine.max_hypotheses // max(config.beam, 3))
-        hypotheses = self.engine.map_batches(partial(self._search, config=config), jobs, lengths, batch_size)
-        searched = iter(self._postprocess(jobs, hypotheses))
+        searched = iter(self.engine.map_batches(partial(self._translate, config=config), jobs, lengths, batch_size))
         return [
             next(searched)
             if (text := each.fixed_text) is None
@@ -93,6 +91,12 @@ class Generator:
         # Once it can repeat nothing, a translation that was truncated is likely to need more room.
         limit = each.completion_length or self.options.max_length or usual * (1 + each.was_truncated) + len(prefix)
         return _Job(each, prefix, max(len(prefix), limit))
+
+    def _translate(self, batch: list[_Job], config: BeamConfig) -> list[list[Output]]:
+        # Attention places a source's slots, and finds the words that a whole-word model lacks.
+        may_need_attention = not self.engine.processor.target.bpe or any(job.input.source.slots for job in batch)
+        found = self._search(batch, replace(config, keeps_attention=self.engine.attends and may_need_attention))
+        return list(map(self._nbest, batch, found))
 
     def _search(self, batch: list[_Job], config: BeamConfig) -> list[list[Hypothesis]]:
         constraints = {row: each for row, each in enumerate(map(self._constraint, batch)) if any(each)}
@@ -122,42 +126,25 @@ class Generator:
             else found
         )
 
-    def _postprocess(self, jobs: list[_Job], hypotheses: list[list[Hypothesis]]) -> list[list[Output]]:
-        """Restore placeholders, case and endings. Attention is computed only where it must decide what goes where."""
+    def _nbest(self, job: _Job, hypotheses: list[Hypothesis]) -> list[Output]:
+        """Spare hypotheses take the place of faulty ones below the best, which saves a second search."""
+        every, again = tee(self._output(job, each) for each in hypotheses)
+        sound = (each for rank, each in enumerate(every) if not (rank and (each.loops or each.truncated)))
+        found = first_distinct(sound, self.nbest)
+        return found if len(found) == self.nbest else first_distinct(again, self.nbest)
+
+    def _output(self, job: _Job, hypothesis: Hypothesis) -> Output:
+        """Restore placeholders, case and ending."""
         engine = self.engine
-        in_reading_order = engine.processor.in_decoder_order
-
-        @cache
-        def loops(row: int, rank: int) -> bool:
-            return self._loops(hypotheses[row][rank].tokens[len(jobs[row].prefix) :], jobs[row].input.source)
-
-        doubtful = {
-            (row, rank): (job.input.source, ids)
-            for row, job in enumerate(jobs)
-            for rank, hypothesis in enumerate(hypotheses[row][: 2 * self.nbest - 1])
-            if engine.attends
-            and needs_attention(ids := in_reading_order(hypothesis.tokens), job.input.source)
-            and (job.input.bans_loops or not loops(row, rank))  # A second search will replace it.
-        }
-        scored = score_tokens(engine, list(doubtful.values()), only_attention=True)
-        attention = {key: each.attention for key, each in zip(doubtful, scored, strict=True)}
-
-        def outputs(row: int, job: _Job) -> Iterator[Output]:
-            source = job.input.source
-            for rank, (written, log_prob, score) in enumerate(hypotheses[row]):
-                ids = in_reading_order(written)
-                tokens, inserted = restore(ids, source, engine.processor, attention.get((row, rank)), job.prefix)
-                translation = Translation(detokenize(tokens) or " ".join(source.words), log_prob, score)
-                yield Output(translation, source, ids, tokens, inserted, len(ids) >= job.max_length, loops(row, rank))
-
-        def nbest(row: int, job: _Job) -> list[Output]:
-            """Spare hypotheses take the place of faulty ones below the best, which saves a second search."""
-            every, again = tee(outputs(row, job))
-            sound = (each for rank, each in enumerate(every) if not (rank and (each.loops or each.truncated)))
-            found = first_distinct(sound, self.nbest)
-            return found if len(found) == self.nbest else first_distinct(again, self.nbest)
-
-        return [nbest(row, job) for row, job in enumerate(jobs)]
+        source = job.input.source
+        ids = engine.processor.in_decoder_order(hypothesis.tokens)
+        attention = None
+        if hypothesis.attention and needs_attention(ids, source):
+            attention = engine.in_reading_order(hypothesis.attention(), len(ids), source)
+        tokens, inserted = restore(ids, source, engine.processor, attention, job.prefix)
+        translation = Translation(detokenize(tokens) or " ".join(source.words), hypothesis.log_prob, hypothesis.score)
+        loops = self._loops(hypothesis.tokens[len(job.prefix) :], source)
+        return Output(translation, source, ids, tokens, inserted, len(ids) >= job.max_length, loops)
 
     def _constraint(self, job: _Job) -> Constraint:
         """Allow the source's own placeholders and markup. In a second search, ban loops or an early EOS."""
@@ -204,10 +191,9 @@ def _rescored(
     if rows:
         target = pad_tokens([hypothesis.tokens for _, hypothesis in rows])
         forced = forced_decode(model, source, target, np.array([sentence for sentence, _ in rows])).log_probs
-        for (sentence, (tokens, before, score)), log_prob in zip(rows, forced.sum(axis=1).tolist(), strict=True):
-            rescored[sentence].append(
-                Hypothesis(tokens, log_prob, score + config.normalize(log_prob - before, len(tokens) + 1))
-            )
+        for (sentence, hypothesis), log_prob in zip(rows, forced.sum(axis=1).tolist(), strict=True):
+            gain = config.normalize(log_prob - hypothesis.log_prob, len(hypothesis.tokens) + 1)
+            rescored[sentence].append(hypothesis._replace(log_prob=log_prob, score=hypothesis.score + gain))
     return [sorted(hypotheses, key=lambda each: -each.score) for hypotheses in rescored]
 
 

@@ -10,7 +10,6 @@ from nmtkit.decoding.forced import forced_decode
 from nmtkit.decoding.predictor import pad_tokens
 from nmtkit.inference.engine import Engine, Source, check_length
 from nmtkit.text.pipeline import Sentence
-from nmtkit.text.vocabulary import PAD
 
 EMBEDDING_BATCH = 128
 
@@ -51,24 +50,20 @@ def score_pairs(engine: Engine, lines: Sequence[Source], texts: Sequence[str]) -
     return [(scores[pair], len(targets[pair]) + 1) for pair in pairs]
 
 
-def score_tokens(
-    engine: Engine, pairs: Sequence[tuple[Sentence, list[int]]], only_attention: bool = False
-) -> list[TokenScores]:
-    """Force-decode pairs of a source and its translation's ids. `only_attention` is faster, but spoils the scores."""
+def score_tokens(engine: Engine, pairs: Sequence[tuple[Sentence, list[int]]]) -> list[TokenScores]:
+    """Force-decode pairs of a source and its translation's ids."""
     processor = engine.processor
 
     def score_batch(batch: list[tuple[Sentence, list[int]]]) -> list[TokenScores]:
         sources, targets = zip(*batch, strict=True)
         target = pad_tokens([processor.in_decoder_order(ids) for ids in targets])
-        no_rare_tokens = np.full((len(batch), 1), PAD) if only_attention and engine.shortlist else None
         log_probs, weights = forced_decode(
-            engine.model, engine.source_batch(sources), target, np.arange(len(batch)), engine.attends, no_rare_tokens
+            engine.model, engine.source_batch(sources), target, np.arange(len(batch)), engine.attends
         )
         results = []
         for row, (source, ids) in enumerate(batch):
             steps = processor.in_decoder_order(list(range(len(ids))))
-            columns = processor.in_encoder_order(list(range(source.length)))
-            attention = None if weights is None else weights[row, steps][:, columns]
+            attention = None if weights is None else engine.in_reading_order(weights[row], len(ids), source)
             results.append(TokenScores(log_probs[row, [*steps, len(ids)]].tolist(), attention))
         return results
 

@@ -150,3 +150,15 @@ def test_an_ensemble_of_every_architecture_averages_their_probabilities_and_sear
     best = [found[0] for found in beam_search(ensemble, source, [4] * 3, BeamConfig(3), [TokenMask([PAD])])]
     forced = scores(ensemble, SOURCES, [hypothesis.tokens for hypothesis in best])
     assert [hypothesis.log_prob for hypothesis in best] == pytest.approx(forced.tolist(), abs=1e-4)
+
+
+@pytest.mark.parametrize("preset", ["default", "bahdanau", "convs2s"])
+def test_search_traces_back_the_attention_of_forced_decoding(preset):
+    predictor = TorchPredictor(network(CONFIGS[preset]))
+    config = BeamConfig(4, 4, keeps_attention=True)
+    found = beam_search(predictor, pad_sources(SOURCES), [7, 3, 5], config, [TokenMask([PAD])])
+    for source, hypotheses in zip(SOURCES, found, strict=True):
+        assert len(hypotheses) >= 4
+        for each in hypotheses:
+            forced = forced_decode(predictor, pad_sources([source]), pad_tokens([each.tokens]), np.arange(1), True)
+            np.testing.assert_allclose(each.attention()[:, : len(source) + 1], forced.attention[0], atol=1e-5)
