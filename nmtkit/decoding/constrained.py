@@ -13,43 +13,61 @@ from nmtkit.decoding.log_probs import Indices, LogProbs
 class Constraint(NamedTuple):
     """What may follow a hypothesis of one sentence. Each function is given the hypothesis' tokens so far."""
 
-    allowed: Callable[[list[int]], Sequence[int]] | None = None  # It picks from the reserved tokens.
+    # It picks from the reserved tokens. It is asked at the start, and again after each of those.
+    allowed: Callable[[list[int]], Sequence[int]] | None = None
     banned: Callable[[list[int]], Sequence[int]] | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class TokenMask:
+    """With constraints, it serves one search."""
+
     banned: Sequence[int] = ()  # These tokens never appear.
     banned_first: Sequence[int] = ()  # These never begin a hypothesis.
     reserved: Sequence[int] = ()  # These appear only where a constraint allows them.
     constraints: Mapping[int, Constraint] = field(default_factory=dict)  # The keys are places in the batch.
+
+    def __post_init__(self) -> None:
+        self._reserved = np.unique(np.array(self.reserved, np.int64))  # [R]
+        self._allowed = np.zeros((0, len(self._reserved)), bool)  # [N, R]
+        self._bans = {sentence: each.banned for sentence, each in self.constraints.items() if each.banned}
 
     def __call__(self, log_probs: LogProbs, beams: BeamState) -> None:
         masked = *self.banned, *self.reserved, *(self.banned_first if beams.length == 1 else ())
         if not self.constraints:
             log_probs.ban(masked)
             return
-        allowed, banned = self._constrained(beams)
-        kept = log_probs.get(*allowed) if allowed.size else None
+        self._update_allowed(beams)
+        rows, columns = self._allowed.nonzero()
+        kept = log_probs.get(rows, self._reserved[columns])
         log_probs.ban(masked)
-        if kept is not None:
-            log_probs.set(allowed[0], allowed[1], kept)
-        if banned.size:
-            log_probs.set(banned[0], banned[1], np.full(banned.shape[1], -np.inf, np.float32))
+        log_probs.set(rows, self._reserved[columns], kept)
+        if self._bans:
+            rows, tokens = self._banned(beams)
+            log_probs.set(rows, tokens, np.full(len(rows), -np.inf, np.float32))
 
-    def _constrained(self, beams: BeamState) -> tuple[Indices, Indices]:
-        """Give what the constraints allow, and what they ban. Each is [2, count]: rows, and tokens."""
-        allowed: list[tuple[int, int]] = []
-        banned: list[tuple[int, int]] = []
-        sentences = beams.sentences.tolist()
-        rows = [row for row, sentence in enumerate(sentences) if sentence in self.constraints]
-        for row, tokens in zip(rows, beams.prefixes[rows, 1:].tolist(), strict=True):
-            constraint = self.constraints[sentences[row]]
-            if constraint.allowed:
-                allowed += [(row, token) for token in constraint.allowed(tokens)]
-            if constraint.banned:
-                banned += [(row, token) for token in constraint.banned(tokens)]
-        return np.array(allowed).T, np.array(banned).T
+    def _update_allowed(self, beams: BeamState) -> None:
+        if beams.length == 1:
+            self._allowed = np.zeros((len(beams.sentences), len(self._reserved)), bool)
+            changed = np.arange(len(beams.sentences))
+        else:
+            self._allowed = self._allowed[beams.parents]
+            changed, _ = (beams.prefixes[:, -1:] == self._reserved).nonzero()
+        for row, sentence in zip(changed.tolist(), beams.sentences[changed].tolist(), strict=True):
+            if allowed := self.constraints.get(sentence, Constraint()).allowed:
+                tokens = np.array(allowed(beams.prefixes[row, 1:].tolist()), np.int64)
+                self._allowed[row] = (tokens[:, None] == self._reserved).any(axis=0)
+
+    def _banned(self, beams: BeamState) -> Indices:
+        """Give [2, count]: rows, and tokens."""
+        hypotheses = enumerate(zip(beams.sentences.tolist(), beams.prefixes[:, 1:].tolist(), strict=True))
+        pairs = [
+            (row, token)
+            for row, (sentence, tokens) in hypotheses
+            if sentence in self._bans
+            for token in self._bans[sentence](tokens)
+        ]
+        return np.array(pairs, np.int64).reshape(-1, 2).T
 
 
 @dataclass(frozen=True)

@@ -112,8 +112,11 @@ class ShortlistLogProbs(LogProbs):
 
     def _columns(self, rows: Indices, tokens: Indices) -> tuple[Indices, NDArray[np.bool_]]:
         """Give each token's column, and whether it has one."""
-        matches = self._shortlist[self._sentence_index[rows]] == tokens[:, None]
-        columns = np.where(tokens < self._common, tokens, self._common + matches.argmax(1))
+        columns = tokens.copy()
+        (rare,) = (tokens >= self._common).nonzero()
+        if len(rare):
+            matches = self._shortlist[self._sentence_index[rows[rare]]] == tokens[rare, None]
+            columns[rare] = self._common + matches.argmax(1)
         return columns, self._tokens(rows, columns) == tokens
 
 

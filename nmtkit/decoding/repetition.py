@@ -55,15 +55,15 @@ class RepetitionLimits(NamedTuple):
         letters = self.letters
         words = [token for token in hypothesis if letters[token]]
         ending = hypothesis[-self.marks :]
-        found = [token for token in set(words) if letters[token] >= LONG_TOKEN and words.count(token) >= self.tokens]
+        long = sorted([token for token in words if letters[token] >= LONG_TOKEN])
+        found = [token for token, later in zip(long, long[self.tokens - 1 :], strict=False) if token == later]
         if len(ending) == self.marks and len(set(ending)) == 1 and not letters[ending[0]]:
             found.append(ending[0])
         # `followers` gets the tokens that have followed the last two words before.
         last = len(words) - 1
         followers = []
-        for earlier in range(-1, last):
-            if earlier < last - 1 and (earlier < 0 or words[earlier] != words[last]):
-                continue
+        alike = [place for place, word in enumerate(words[:-2]) if word == words[last]]
+        for earlier in [*alike, last - 1] if words else ():
             matched = 0
             while matched <= earlier and words[earlier - matched] == words[last - matched]:
                 matched += 1
