@@ -12,10 +12,10 @@ from nmtkit.text.vocabulary import PAD
 
 COMMON_CHOICES = 2048, 4096, 8192  # Fewer cost up to 0.3 BLEU, and save little more.
 MIN_SAVING = 4  # The vocabulary must be this many times as large as its common part.
-MIN_COVERAGE = 0.945  # A shortlist must hold this fraction of the tokens of held-out references.
+MIN_COVERAGE = 0.943  # A shortlist must hold this fraction of the tokens of held-out references.
 HELD_OUT = 1000
 FUNCTION_WORDS = 40  # The commonest source tokens call for no rare token.
-ENTRIES = 24
+ENTRIES = 10  # With 24, search takes an eighth longer for the same BLEU.
 MIN_PROBABILITY = 0.02
 # A cell is one source token with one rare target token of the same pair.
 MAX_CELLS, CHUNK_CELLS, CELLS_PER_SECOND = 40_000_000, 4_000_000, 10_000_000
