@@ -4,7 +4,7 @@ import copy
 from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from nmtkit.models.attention import AdditiveAttention
@@ -14,8 +14,9 @@ from nmtkit.models.seq2seq import Seq2Seq
 
 
 def replicate(network: Seq2Seq) -> Seq2Seq:
-    """Copy a network's modules, so that they can be changed, but share its weights."""
-    return copy.deepcopy(network, {id(weight): weight for weight in network.parameters()})
+    """Copy a network's modules and parameters, so that they can be changed or hooked, but share their memory."""
+    shared = {id(weight): nn.Parameter(weight.detach(), weight.requires_grad) for weight in network.parameters()}
+    return copy.deepcopy(network, shared)
 
 
 def in_dtype(network: Seq2Seq, dtype: torch.dtype) -> Seq2Seq:

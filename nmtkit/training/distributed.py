@@ -55,11 +55,19 @@ class Ranks:
 
     def all_reduce(self, tensors: Iterable[Tensor]) -> None:
         """Make each tensor the sum of every rank's."""
-        if self.count > 1:
-            with _contact():
-                pending = [distributed.all_reduce(each, group=self._group(each), async_op=True) for each in tensors]
-                for each in pending:
-                    each.wait()
+        self.wait(self.start_all_reduce(tensors))
+
+    def start_all_reduce(self, tensors: Iterable[Tensor]) -> list[distributed.Work]:
+        """Every rank must start the same sums in the same order."""
+        if self.count == 1:
+            return []
+        with _contact():
+            return [distributed.all_reduce(each, group=self._group(each), async_op=True) for each in tensors]
+
+    def wait(self, pending: Iterable[distributed.Work]) -> None:
+        with _contact():
+            for each in pending:
+                each.wait()
 
     def broadcast(self, tensors: Iterable[Tensor]) -> None:
         if self.count > 1:

@@ -67,17 +67,26 @@ def optimizer_type(name: str, weight: Tensor, config: TrainingConfig) -> type[Op
     return {"sgd": Sgd, "adadelta": Adadelta}.get(config.optimizer, Adam)
 
 
+def on_source_side(name: str) -> bool:
+    """Whether it is one of the weights that the backward pass reaches last."""
+    return name.startswith(("source_", "encoder."))
+
+
 def optimizers_for(
-    weights: Mapping[str, Tensor], config: TrainingConfig, dtype: torch.dtype = torch.float32, workers: int = 1
+    weights: Mapping[str, Tensor],
+    config: TrainingConfig,
+    dtype: torch.dtype = torch.float32,
+    workers: int = 1,
+    by_side: bool = False,
 ) -> list[Optimizer]:
     """Group weights that are updated alike. The costliest groups come first, so that the workers finish together."""
     groups = defaultdict(list)
     for name, weight in sorted(weights.items(), key=lambda item: item[1].shape):
         kind = optimizer_type(name, weight, config)
         alike = name if name.endswith("_embeddings") else min(weight.shape) if kind is Muon else weight.dim() > 1
-        groups[kind, alike].append(name)
+        groups[kind, alike, by_side and on_source_side(name)].append(name)
     optimizers = []
-    for (kind, _), names in groups.items():
+    for (kind, *_), names in groups.items():
         parts = min(len(names), workers if weights[names[0]].dim() > 1 else 1)
         optimizers += [kind({name: weights[name] for name in names[n::parts]}, config, dtype) for n in range(parts)]
     return sorted(optimizers, key=lambda each: (type(each) is not Muon, -each.weight.numel()))

@@ -87,9 +87,10 @@ class TrainState:
         self.network = in_dtype(master, hardware.dtype)
         # This is what is validated and saved: the latest weights, or their average.
         self.result = master if config.average_from is None else copy.deepcopy(master)
-        # Ranks sum their gradients group by group, so their groups may not depend on their numbers of cores.
-        parts = workers.count if self.ranks.count == 1 else 1
-        self.optimizers = optimizers_for(dict(master.named_parameters()), config, hardware.dtype, parts)
+        # Ranks sum their gradients group by group, the decoder's first. Their groups may not depend on their cores.
+        alone = self.ranks.count == 1
+        parts = workers.count if alone else 1
+        self.optimizers = optimizers_for(dict(master.named_parameters()), config, hardware.dtype, parts, not alone)
         self.weights = {name: weight.detach() for name, weight in master.named_parameters()}
         self._running, self._averages = (
             {} if each is master else {group: group.adopt(dict(each.named_parameters())) for group in self.optimizers}

@@ -92,10 +92,10 @@ def whole_sequence(model, tokens, sources=SOURCES):
 PAIRS = [([4, 5, 6], [7, 8]), ([9], [4, 5, 6, 7]), ([5, 5], [9, 9, 4]), ([8, 7, 6, 5], [4]), ([4], [6, 6])]
 
 
-def train_state(preset, *overrides, threads=1, precision="fp32", sampler=None, vocabulary=10):
+def train_state(preset, *overrides, threads=1, precision="fp32", vocabulary=10, **options):
     config = resolve_config(preset, overrides=["model.width=16", *overrides])
     torch.manual_seed(0)
     network = Seq2Seq(config.model, 10, vocabulary)
     network.initialize()
     hardware = Hardware.choose("cpu", threads, precision)
-    return TrainState(network, config.training, hardware, hardware.workers(), sampler=sampler)
+    return TrainState(network, config.training, hardware, hardware.workers(), **options)

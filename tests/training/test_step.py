@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from nmtkit.config.loading import resolve_config
 from nmtkit.decoding.predictor import pad_tokens, shift_right
 from nmtkit.text.vocabulary import BOS, PAD
+from nmtkit.training.distributed import Ranks
 from nmtkit.training.loss import VocabularySampler, chunked_cross_entropy, scheduled_sampling
 from nmtkit.training.optimizers import optimizers_for, orthogonalize
 from nmtkit.training.schedule import Hyperparameters, dropout_rate, lr_factor, teacher_forcing_ratio
@@ -98,6 +99,26 @@ def test_a_default_step_takes_few_operations_and_one_wait():
     assert 200 < operations.counts.total() < 400
     # That one asks whether the gradient is finite, which a GPU is not asked.
     assert sum(operations.counts[name] for name in ("_local_scalar_dense", "nonzero", "is_nonzero", "equal")) == 1
+
+
+@pytest.mark.parametrize("preset", ["default", "sutskever-small", "convs2s"])
+def test_ranks_send_the_decoders_gradients_before_the_encoders_backward_pass_ends(preset):
+    sent, sent_by_then = [], []
+
+    class Recording(Ranks):
+        def start_all_reduce(self, tensors):
+            sent.extend(tensor.numel() for tensor in tensors)
+            return []
+
+        def broadcast(self, tensors):
+            pass
+
+    state = train_state(preset, ranks=Recording(count=2))
+    state.parallel.replicas[0].network.source_embeddings.register_hook(lambda _: sent_by_then.append(sum(sent)))
+    train_step(state, PAIRS, Hyperparameters(1), 0)
+    sizes = {name: weight.numel() for name, weight in state.weights.items()}
+    assert sent_by_then[0] >= sum(size for name, size in sizes.items() if not name.startswith(("source", "encoder")))
+    assert sum(sent) == sum(sizes.values()) + 2  # The others are the loss and the batch's size.
 
 
 def test_a_non_finite_gradient_changes_nothing():
