@@ -32,8 +32,6 @@ class Hardware:
         int8 = precision in ("int8", "auto") and chosen.type == "cpu"
         if chosen.type == "cuda" and not bf16:
             torch.backends.cudnn.allow_tf32 = False  # By default, cuDNN rounds fp32 inputs to 10 bits.
-        if chosen.type == "cuda":  # cuDNN copies a layer's weights into its own layout, and says so at every call.
-            warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
         return cls(chosen, torch.bfloat16 if bf16 else torch.float32, int8, threads or usable_cores())
 
     def limit_caches(self) -> None:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from nmtkit.backends.cudnn import fuse_cells
 from nmtkit.models.attention import AdditiveAttention
 from nmtkit.models.convolutional import NormalizedLinear
 from nmtkit.models.decoders import Maxout
@@ -16,11 +17,17 @@ from nmtkit.models.seq2seq import Seq2Seq
 def replicate(network: Seq2Seq) -> Seq2Seq:
     """Copy a network's modules and parameters, so that they can be changed or hooked, but share their memory."""
     shared = {id(weight): nn.Parameter(weight.detach(), weight.requires_grad) for weight in network.parameters()}
-    return copy.deepcopy(network, shared)
+    return copy.deepcopy(network, shared | {id(buffer): buffer for buffer in network.buffers()})
 
 
-def in_dtype(network: Seq2Seq, dtype: torch.dtype) -> Seq2Seq:
-    return network if dtype == torch.float32 else copy.deepcopy(network).to(dtype)
+def ready_to_run(network: Seq2Seq, dtype: torch.dtype) -> Seq2Seq:
+    """Give a copy in `dtype`, laid out for its device. In fp32, a CPU runs the network itself."""
+    if dtype == torch.float32 and network.output_bias.is_cpu:
+        return network
+    result = copy.deepcopy(network).to(dtype)
+    if result.output_bias.is_cuda:
+        fuse_cells(result)
+    return result
 
 
 def apply_speedups(replica: Seq2Seq) -> Seq2Seq:

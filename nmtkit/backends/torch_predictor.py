@@ -6,7 +6,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from nmtkit.backends.speedups import apply_speedups, in_dtype, replicate
+from nmtkit.backends.speedups import apply_speedups, ready_to_run, replicate
 from nmtkit.decoding.log_probs import Floats, Indices, LogProbs
 from nmtkit.decoding.predictor import Grid, Memory, SourceBatch, State, Step, select_rows
 from nmtkit.models.convolutional import NormalizedLinear
@@ -31,12 +31,12 @@ class TorchPredictor:
 
     @torch.no_grad()
     def __init__(self, network: Seq2Seq, dtype: torch.dtype = torch.float32) -> None:
-        """`network` is left alone. It shares its weights unless `dtype` asks for lower precision."""
+        """`network` is left alone. On a CPU in fp32, its weights are shared."""
         replica = replicate(network)
         for name, module in network.decoder.named_modules():
             if isinstance(module, NormalizedLinear):  # It would normalise its weights again at every step.
                 replica.decoder.set_submodule(name, _fixed(module))
-        self.network = apply_speedups(in_dtype(replica, dtype))
+        self.network = apply_speedups(ready_to_run(replica, dtype))
         self.width = network.config.width
         self.aligns = network.config.aligns
 

@@ -146,12 +146,13 @@ def memory_estimate(network: Seq2Seq, config: Config, hardware: Hardware, worker
     tables = sum(weight.nbytes for name, weight in named.items() if name.endswith("_embeddings"))
     output = 0 if config.training.softmax_sample else 2 * network.output_weight.nbytes
     gradients = (workers + 1) * (weights - tables * on_cpu + output)  # On a CPU, a table's holds only the rows in use.
+    running = weights / 2 if on_cpu else weights * hardware.dtype.itemsize / 4
     saving = 2 * state * on_cpu
     model = config.model
     per_token = (
         4 * NUMBERS_PER_UNIT * max(model.encoder_layers * model.source_width, model.decoder_layers * model.width)
     )
-    return MemoryEstimate(weights, state, PROCESS_BYTES + state + weights / 2 + max(gradients, saving), per_token)
+    return MemoryEstimate(weights, state, PROCESS_BYTES + state + running + max(gradients, saving), per_token)
 
 
 def check_memory(estimate: MemoryEstimate, hardware: Hardware, workers: int) -> None:

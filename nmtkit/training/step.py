@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from nmtkit.backends.devices import Hardware
-from nmtkit.backends.speedups import in_dtype
+from nmtkit.backends.speedups import ready_to_run
 from nmtkit.backends.workers import Workers
 from nmtkit.config.settings import TrainingConfig
 from nmtkit.models.seq2seq import Seq2Seq
@@ -84,7 +84,7 @@ class TrainState:
 
         # Updates are too small for bf16, so they go to fp32 master weights, of which the network that runs is a copy.
         master = network.to(hardware.device)
-        self.network = in_dtype(master, hardware.dtype)
+        self.network = ready_to_run(master, hardware.dtype)
         # This is what is validated and saved: the latest weights, or their average.
         self.result = master if config.average_from is None else copy.deepcopy(master)
         # Ranks sum their gradients group by group, the decoder's first. Their groups may not depend on their cores.
@@ -92,10 +92,9 @@ class TrainState:
         parts = workers.count if alone else 1
         self.optimizers = optimizers_for(dict(master.named_parameters()), config, hardware.dtype, parts, not alone)
         self.weights = {name: weight.detach() for name, weight in master.named_parameters()}
-        self._running, self._averages = (
-            {} if each is master else {group: group.adopt(dict(each.named_parameters())) for group in self.optimizers}
-            for each in (self.network, self.result)
-        )
+        self._running = {} if self.network is master else self.network.state_dict()
+        averages = dict(self.result.named_parameters())
+        self._averages = {} if self.result is master else {group: group.adopt(averages) for group in self.optimizers}
         self._averaged_steps = torch.zeros(())
         self._synchronized = False
 
@@ -136,9 +135,11 @@ class TrainState:
             self._synchronized = True
 
     def refresh(self, optimizer: Optimizer) -> None:
-        """Copy an optimizer's master weights to the network that runs."""
+        """Copy an optimizer's master weights to the network that runs, which keeps its own layout."""
         if self._running:
-            self._running[optimizer].copy_(optimizer.weight)
+            parts = [self._running[name].view(-1) for name in optimizer.shapes]
+            joined = optimizer.weight.view(-1).to(parts[0].dtype)
+            torch.split_with_sizes_copy(joined, list(map(len, parts)), out=parts)
 
     def update_average(self, started: bool) -> None:
         """Make `result` the mean of the weights after each step since averaging `started`."""

@@ -20,13 +20,16 @@ from helpers.networks import (
 )
 
 from nmtkit.backends.checkpoint import load_member, save_tensors
+from nmtkit.backends.cudnn import fuse_cells
 from nmtkit.backends.devices import Hardware
+from nmtkit.backends.speedups import replicate
 from nmtkit.backends.torch_predictor import TorchPredictor
 from nmtkit.decoding.beam_search import BeamConfig, beam_search
 from nmtkit.decoding.constrained import TokenMask
 from nmtkit.decoding.ensemble import Ensemble
 from nmtkit.decoding.forced import forced_decode
 from nmtkit.decoding.predictor import Grid, pad_sources, pad_tokens, select_rows, shift_right
+from nmtkit.models.cells import Gru, Lstm
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.model import ModelFolder
 from nmtkit.text.processor import TextSettings
@@ -122,6 +125,26 @@ def test_a_replica_gives_autograds_own_gradients(config):
     loss(replica.begin(dropout=0, seed=0))  # This pass is abandoned, as after running out of memory.
     gradients = replica.backward(loss(replica.begin(dropout=0, seed=0)))
     torch.testing.assert_close([each.to_dense() for each in gradients.values()], list(expected), atol=1e-4, rtol=1e-4)
+
+
+@every_network
+def test_cells_laid_out_for_cudnn_give_the_same_outputs_and_gradients(config):
+    plain, fused = (network(config).requires_grad_() for _ in range(2))
+    fuse_cells(fused)
+    fused = replicate(fused)
+    for cell in fused.modules():
+        if type(cell) in (Lstm, Gru):
+            tensors = sorted([*cell.parameters(), *cell.buffers()], key=lambda each: -each.dim())
+            start = tensors[0].untyped_storage().data_ptr()
+            assert [each.data_ptr() for each in tensors] == [
+                start + sum(t.nbytes for t in tensors[:n]) for n in range(4)
+            ]
+    results = []
+    for model in plain, fused:
+        log_probs = whole_sequence(model, pad_tokens(TARGETS))
+        gradients = torch.autograd.grad(log_probs[..., 5].sum(), list(model.parameters()), materialize_grads=True)
+        results.append([log_probs, scores(model), *gradients])
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
 @every_network

@@ -10,6 +10,7 @@ from helpers.networks import PAIRS, SOURCES, network, source_tensors, train_stat
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from nmtkit.backends.cudnn import fuse_cells
 from nmtkit.config.loading import resolve_config
 from nmtkit.decoding.predictor import pad_tokens, shift_right
 from nmtkit.text.vocabulary import BOS, PAD
@@ -58,6 +59,21 @@ def test_a_batch_can_be_learnt(optimizer, precision):
     losses = [train_step(state, PAIRS, Hyperparameters(3, 0.1), step) for step in range(40)]
     assert losses[-1] < losses[0] / 2
     assert {weight.dtype for weight in state.weights.values()} == {torch.float32}
+
+
+@pytest.mark.parametrize("preset", ["default", "cho"])
+def test_updates_reach_a_network_that_is_laid_out_for_cudnn(preset, monkeypatch):
+    def as_on_a_gpu(network, dtype):
+        fuse_cells(twin := copy.deepcopy(network))
+        return twin
+
+    plain = train_state(preset, "training.optimizer=sgd")
+    monkeypatch.setattr("nmtkit.training.step.ready_to_run", as_on_a_gpu)
+    fused = train_state(preset, "training.optimizer=sgd")
+    for state in plain, fused:
+        for step in range(3):
+            train_step(state, PAIRS, Hyperparameters(10), step)
+    torch.testing.assert_close(fused.network.state_dict(), plain.weights)
 
 
 @pytest.mark.parametrize("size", [1, 30, 199, 500])
