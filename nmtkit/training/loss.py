@@ -8,7 +8,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
+from nmtkit.backends.cudnn import ALIGNMENT
 from nmtkit.decoding.predictor import Memory, SourceBatch, State, pad_sources, pad_tokens, shift_right
 from nmtkit.models.seq2seq import Seq2Seq
 from nmtkit.storage.sequences import Integers
@@ -16,6 +18,8 @@ from nmtkit.text.vocabulary import PAD
 from nmtkit.training.batches import Pair
 
 CHUNK_TOKENS = {"cpu": 256, "cuda": 8192}
+VOCABULARY_MULTIPLE = {"cpu": 1, "cuda": ALIGNMENT}
+IMPOSSIBLE = -1e4  # This is the logit of a token that only pads the vocabulary.
 SAMPLING_POWER = 0.5  # A token's probability of being sampled goes as this power of its count.
 
 
@@ -75,6 +79,10 @@ def chunked_cross_entropy(
     be the largest tensor in a step, so the loss and its gradients are computed together, a chunk of tokens at a time.
     """
     chunk = chunk or CHUNK_TOKENS[features.device.type]
+    if spare := -len(bias) % VOCABULARY_MULTIPLE[features.device.type]:
+        weight = functional.pad(weight, (0, 0, 0, spare))
+        bias = functional.pad(bias, (0, spare), value=IMPOSSIBLE)
+        smoothing = functional.pad(smoothing, (0, spare))
     return _ChunkedCrossEntropy.apply(features, weight, bias, labels, smoothing, chunk)
 
 

@@ -15,7 +15,7 @@ from nmtkit.config.loading import resolve_config
 from nmtkit.decoding.predictor import pad_tokens, shift_right
 from nmtkit.text.vocabulary import BOS, PAD
 from nmtkit.training.distributed import Ranks
-from nmtkit.training.loss import VocabularySampler, chunked_cross_entropy, scheduled_sampling
+from nmtkit.training.loss import VOCABULARY_MULTIPLE, VocabularySampler, chunked_cross_entropy, scheduled_sampling
 from nmtkit.training.optimizers import optimizers_for, orthogonalize
 from nmtkit.training.schedule import Hyperparameters, dropout_rate, lr_factor, teacher_forcing_ratio
 from nmtkit.training.step import train_step
@@ -23,7 +23,9 @@ from nmtkit.training.step import train_step
 
 @pytest.mark.parametrize("smoothing", [0, 0.1])
 @pytest.mark.parametrize("chunk", [1, 7, 100])
-def test_the_chunked_loss_and_its_gradients_equal_torchs(smoothing, chunk):
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_chunked_loss_and_its_gradients_equal_torchs(smoothing, chunk, device, monkeypatch):
+    monkeypatch.setitem(VOCABULARY_MULTIPLE, "cpu", VOCABULARY_MULTIPLE[device])
     torch.manual_seed(0)
     inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in ((23, 8), (11, 8), (11,))]
     targets = torch.randint(11, (23,))
