@@ -40,7 +40,7 @@ class Replica:
     def __init__(self, network: Seq2Seq) -> None:
         self.network = apply_speedups(replicate(network))
         self.network.sparse_gradients = network.output_bias.is_cpu
-        self._weights = dict(self.network.named_parameters())
+        self._weights: dict[str, Tensor] = dict(self.network.named_parameters())
         self.on_gradient: Callable[[str, Tensor], None] | None = None  # It hears of gradients as each is finished.
         self._dropouts = [module for module in self.network.modules() if isinstance(module, Dropout)]
         self._recorded: dict[Tensor, list[tuple[Tensor, Tensor]]] = defaultdict(list)
