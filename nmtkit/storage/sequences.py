@@ -39,6 +39,12 @@ class Sequences:
     def of_lengths(cls, ids: Integers, lengths: Integers) -> "Sequences":
         return cls(ids, _offsets(lengths))
 
+    @classmethod
+    def concatenated(cls, parts: Sequence["Sequences"]) -> "Sequences":
+        return cls.of_lengths(
+            np.concatenate([each.ids for each in parts]), np.concatenate([each.lengths for each in parts])
+        )
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

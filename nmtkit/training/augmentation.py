@@ -1,13 +1,16 @@
 """Seeded augmentation: a corpus' batches, as the text pipeline will show such text, and with some pairs transformed."""
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, lru_cache, partial
+from itertools import islice, pairwise
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 
+from nmtkit.backends.processes import can_fork, forked
 from nmtkit.config.settings import AugmentationConfig
 from nmtkit.storage.prepared import PreparedData
 from nmtkit.storage.sequences import Integers, Sequences
@@ -25,6 +28,7 @@ from nmtkit.training.transforms import TRANSFORMS, Context, Example
 
 # This many are transformed together, and sorted by their new lengths so that little is lost to padding.
 POOL_BATCHES = 256
+JOB_BATCHES = 16
 # It limits source length times target length, summed over the pairs that the lexicon is learnt from.
 LEXICON_CELLS = 2_000_000
 CACHED_PAIRS = 100_000
@@ -38,6 +42,16 @@ MIN_LENGTH = 4  # Shorter words, such as "a" and "on", are spelt alike by chance
 NAME_BOOST = 4  # It multiplies the probability of copy augmentation for a pair with a name.
 
 
+class _Job(NamedTuple):
+    batches: list[Integers]
+    pool: Integers  # A pair may be joined to any of these rows.
+    seed: Sequence[int]
+    first: int  # This is the first batch's number in its pool.
+
+
+_Promise = Callable[[], tuple[Sequences, Sequences]]
+
+
 class Augmenter:
     def __init__(self, data: PreparedData, config: AugmentationConfig) -> None:
         self._data = data
@@ -46,6 +60,26 @@ class Augmenter:
         self._targets = TargetReader(self.pipeline)
         self._probabilities = np.array([getattr(config, name) for name in TRANSFORMS]) * data.processor.translates_words
         self._with_placeholders = lru_cache(CACHED_PAIRS)(lambda row: self._encoded(self._example(row)))
+        self._start: Callable[[_Job], _Promise] = lambda job: partial(self._transform, job)
+
+    @contextmanager
+    def in_background(self, processes: int) -> Iterator[None]:
+        """Transform the next pool in other processes, while this one trains. A GPU would otherwise mostly wait.
+
+        They are forked now, so enter this before a network fills the memory that they would keep a copy of.
+        """
+        if not (processes and self._probabilities.any() and can_fork()):
+            yield
+            return
+        in_foreground = self._start
+        with forked(self._transform, processes, patient=False) as submit:
+            for _ in range(processes):
+                submit(_Job([], np.zeros(0, int), [], 0))  # Each learns the lexicon meanwhile.
+            self._start = lambda job: submit(job).result
+            try:
+                yield
+            finally:
+                self._start = in_foreground
 
     def batches(
         self, batches: EpochBatches, step: int, unit: str, seed: Sequence[int], ranks: Ranks
@@ -57,28 +91,43 @@ class Augmenter:
         if not self._probabilities.any():
             yield from ([self._stored(row) for row in ranks.share(rows).tolist()] for rows in batches.from_step(step))
         size = -(-batches.per_epoch // -(-batches.per_epoch // POOL_BATCHES))
-        first = step - step % batches.per_epoch % size
-        stream = batches.from_step(first)
-        while True:
-            count = min(size, batches.per_epoch - first % batches.per_epoch)
-            source, target = self._pool(list(islice(stream, count)), [*seed, first], ranks)
+        pools = self._pools(batches, step - step % batches.per_epoch % size, size, seed, ranks)
+        for (first, count, promises), _ in pairwise(pools):  # So the next pool is always under way.
+            sides = zip(*(promise() for promise in promises), strict=True)
+            source, target = (ranks.gather(Sequences.concatenated(side)) for side in sides)
             random = np.random.default_rng([*seed, first, 0, 2])
             for rows in batch_into(count, source.lengths, target.lengths, unit, random)[max(0, step - first) :]:
                 yield [(source[row], target[row]) for row in ranks.share(rows).tolist()]
+
+    def _pools(
+        self, batches: EpochBatches, first: int, size: int, seed: Sequence[int], ranks: Ranks
+    ) -> Iterator[tuple[int, int, list[_Promise]]]:
+        """Start on this rank's part of each pool. Give its first step, its number of batches, and what is to come."""
+        stream = batches.from_step(first)
+        while True:
+            count = min(size, batches.per_epoch - first % batches.per_epoch)
+            taken = list(islice(stream, count))
+            pool = np.concatenate(taken)
+            start, end = (count * rank // ranks.count for rank in (ranks.rank, ranks.rank + 1))
+            starts = range(start, end, JOB_BATCHES) or [start]
+            jobs = (_Job(taken[n : min(end, n + JOB_BATCHES)], pool, [*seed, first], n) for n in starts)
+            yield first, count, list(map(self._start, jobs))
             first += count
 
-    def _pool(self, batches: list[Integers], seed: Sequence[int], ranks: Ranks) -> tuple[Sequences, Sequences]:
-        """Each rank transforms some of the batches. A batch has its own seed, so any number of ranks give the same."""
-        pool = np.concatenate(batches)
-        own = np.array_split(range(len(batches)), ranks.count)[ranks.rank].tolist()
-        pairs = [pair for n in own for pair in self._transformed(batches[n].tolist(), pool, [*seed, n, 3])]
-        source, target = (Sequences.of(pair[side] for pair in pairs) for side in (0, 1))
-        return ranks.gather(source), ranks.gather(target)
+    def _transform(self, job: _Job) -> tuple[Sequences, Sequences]:
+        """A batch has its own seed, so any numbers of ranks and processes give the same."""
+        lexicon = self._lexicon
+        pairs = [
+            pair
+            for number, rows in enumerate(job.batches, job.first)
+            for pair in self._transformed(rows.tolist(), job.pool, lexicon, [*job.seed, number, 3])
+        ]
+        return Sequences.of(source for source, _ in pairs), Sequences.of(target for _, target in pairs)
 
-    def _transformed(self, rows: list[int], pool: Integers, seed: Sequence[int]) -> Iterator[Pair]:
+    def _transformed(self, rows: list[int], pool: Integers, lexicon: Lexicon, seed: Sequence[int]) -> Iterator[Pair]:
         generator = np.random.default_rng(seed)
         random = Random(int(generator.integers(2**63)))
-        context = Context(self.pipeline, self._lexicon, random, lambda: self._example(int(generator.choice(pool))))
+        context = Context(self.pipeline, lexicon, random, lambda: self._example(int(generator.choice(pool))))
         chosen = generator.random((len(rows), len(TRANSFORMS))) < self._probabilities
         for row, applies in zip(rows, chosen.tolist(), strict=True):
             if not any(applies):

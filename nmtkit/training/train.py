@@ -73,7 +73,8 @@ def train_ensemble(
                 log.info(f"chose {', '.join(chosen)}")
             ranks.broadcast_message([folder.config.model_dump(), data.fingerprint])
             setup = replace(setup, config=folder.config)
-            records = _train_members(Run(setup, folder, parent, _exporter(setup, folder), on_step, stop), started)
+            with setup.augmenting():
+                records = _train_members(Run(setup, folder, parent, _exporter(setup, folder), on_step, stop), started)
             ranks.broadcast_message(None)
         return records
 

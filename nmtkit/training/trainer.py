@@ -4,6 +4,8 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +20,7 @@ from nmtkit.backends.devices import Hardware
 from nmtkit.backends.export import Exporter
 from nmtkit.backends.loading import Member
 from nmtkit.backends.onnx_predictor import OnnxPredictor
+from nmtkit.backends.processes import MAX_PROCESSES
 from nmtkit.backends.torch_predictor import TorchPredictor
 from nmtkit.backends.workers import Stopped, Workers
 from nmtkit.config.settings import Config
@@ -64,6 +67,13 @@ class Setup:
     @cached_property
     def augmenter(self) -> Augmenter:
         return Augmenter(self.data, self.config.augmentation)
+
+    def augmenting(self) -> AbstractContextManager[None]:
+        """A GPU leaves all cores but one idle. Where the cores train, one process can feed eight."""
+        others = self.hardware.cores - 1
+        return self.augmenter.in_background(
+            min(MAX_PROCESSES, others if self.workers.on_gpu else math.ceil(others / 8))
+        )
 
     def new_network(self, member: int) -> Seq2Seq:
         with _seeding, torch.random.fork_rng(devices=[]):
@@ -183,9 +193,9 @@ class Trainer:
                 if self.clock.elapsed >= self._next_save:
                     self._save_state()
             self._validate(self.clock.final_validation_seconds())
-        except (Stopped, LostContact):
+        except (Stopped, LostContact, BrokenExecutor):
             self._save_state()
-            if self.run.stop.is_set():  # The same signal may have ended the other ranks.
+            if self.run.stop.is_set():  # The same signal may have ended the other processes.
                 raise Stopped from None
             raise
         record.seconds = self.clock.elapsed
@@ -319,20 +329,21 @@ def follow(data_path: Path, hardware: Hardware, stop: Event) -> None:
                     f"rank {ranks.rank} has other prepared data than rank 0. Give every host the same folder."
                 )
             setup = Setup(Config.model_validate(settings), data, hardware, hardware.workers(), ranks)
-            order = ranks.broadcast_message()
-            while order:
-                member, step, _ = order
-                state = setup.new_state(member)
-                batches = setup.batches(member, setup.epochs(member), step)
-                while order and order[0] == member:
-                    _, step, hyperparameters = order
-                    batch = next(batches)
-                    ranks.total(target_tokens(batch))  # Rank 0 keeps the count.
-                    train_step(state, batch, Hyperparameters(*hyperparameters), step)
-                    stopping = ranks.on_any(stop.is_set())
-                    order = ranks.broadcast_message()
-                del state  # Two networks are never in memory at once.
-    except LostContact:
+            with setup.augmenting():
+                order = ranks.broadcast_message()
+                while order:
+                    member, step, _ = order
+                    state = setup.new_state(member)
+                    batches = setup.batches(member, setup.epochs(member), step)
+                    while order and order[0] == member:
+                        _, step, hyperparameters = order
+                        batch = next(batches)
+                        ranks.total(target_tokens(batch))  # Rank 0 keeps the count.
+                        train_step(state, batch, Hyperparameters(*hyperparameters), step)
+                        stopping = ranks.on_any(stop.is_set())
+                        order = ranks.broadcast_message()
+                    del state  # Two networks are never in memory at once.
+    except NmtkitError:
         if stopping or stop.is_set():  # Rank 0 has saved the state and gone.
             raise Stopped from None
         raise

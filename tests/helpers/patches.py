@@ -1,5 +1,6 @@
 """Changes to a command's process, made before it runs: `run(..., before=patch)`."""
 
+import multiprocessing
 import os
 import resource
 import shutil
@@ -38,6 +39,18 @@ def terminate_before_validating(step):
         validate(self, *arguments)
 
     trainer.Trainer._validate = interrupted
+
+
+def kill_children_after_a_step():
+    record_step = trainer.Trainer._record_step
+
+    def killing(self, *arguments):
+        record_step(self, *arguments)
+        for child in multiprocessing.active_children():
+            child.terminate()
+            child.join()
+
+    trainer.Trainer._record_step = killing
 
 
 def limit_file_size():

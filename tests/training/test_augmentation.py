@@ -32,6 +32,9 @@ def test_augmentation_follows_from_the_seed_and_the_step(prepared):
     whole = from_step(0, batches.per_epoch + 5)
     for step in 3, batches.per_epoch - 2:
         assert from_step(step, 7) == whole[step : step + 7]
+    augmenter = Augmenter(data, config)
+    with augmenter.in_background(2):
+        assert list(islice(augmenter.batches(batches, 0, "tokens", [1], Ranks()), len(whole))) == whole
     assert from_step(0, 7, seed=2) != whole[:7]
     stored = {(tuple(data.source[row]), tuple(data.target[row])) for row in range(len(data.source))}
     kept = stored & {(tuple(source), tuple(target)) for batch in whole[:-5] for source, target in batch}

@@ -57,3 +57,10 @@ def test_a_signal_during_validation_saves_and_the_validation_is_done_later(prepa
         10,
         20,
     ]
+
+
+def test_a_run_whose_augmenting_process_dies_saves_and_resumes(tmp_path):
+    command = "train", "--data", STORED / "format-2/prepared", "--epochs", 3, "--threads", 2, *TINY
+    failed = run(*command, cwd=tmp_path, before=patches.kill_children_after_a_step, status=1).stderr
+    assert "a worker was killed" in failed
+    assert "resuming at step" in run(*command, cwd=tmp_path).stderr
