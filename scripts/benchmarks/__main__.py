@@ -2,12 +2,13 @@ import json
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 import torch
 
 from benchmarks import report, shell
-from benchmarks.jobs import Jobs, Result
+from benchmarks.jobs import OURS, Jobs
 from benchmarks.peers import Text
 from benchmarks.presets import compare_presets
 from benchmarks.search import Search
@@ -24,6 +25,8 @@ EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 @click.option("--test", default="test2016", show_default=True, help="The stem of its test files, beside train and val.")
 @click.option("--large", nargs=2, type=EXISTING, metavar="SRC TGT", help="Also time preprocessing on 200,000 of these.")
 @click.option("--epochs", default=8, show_default=True, help="That the peers train for.")
+@click.option("--minutes", type=float, help="Let each peer train for about this long instead.")
+@click.option("--seeds", default=2, show_default=True, help="Each peer counts at the best of this many runs.")
 @click.option(
     "--presets", type=EXISTING, metavar="DIR", help="Time the presets instead, with the models of scripts/papers."
 )
@@ -37,7 +40,7 @@ EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
     "--release",
     type=(str, EXISTING),
     metavar="PYTHON MODEL",
-    help="With --search, also time the release of nmtkit that this Python has.",
+    help="Also time the release of nmtkit that this Python has. --search runs it on MODEL.",
 )
 @click.option("--resume", is_flag=True, help="Keep the finished jobs of an interrupted run.")
 @click.option("--out", type=Path, required=True, help="Folder for models, logs and results.  [default: runs/benchmark]")
@@ -48,6 +51,8 @@ def main(
     test: str,
     large: tuple[Path, Path] | None,
     epochs: int,
+    minutes: float | None,
+    seeds: int,
     presets: Path | None,
     search: int | None,
     release: tuple[str, Path] | None,
@@ -71,22 +76,27 @@ def main(
     stored = Path("results.json")
     results = json.loads(stored.read_text()) if resume and stored.exists() else {}
 
-    def do(job: Callable[..., Result], *arguments: Result) -> Result:
-        if job.__name__ not in results:
-            click.echo(job.__name__.replace("_", " "), err=True)
-            results[job.__name__] = job(*arguments)
+    def do(job: Callable[..., Any], *arguments: object, name: str = "") -> Any:
+        name = name or job.__name__
+        if name not in results:
+            click.echo(name.replace("_", " "), err=True)
+            results[name] = job(*arguments)
             write_lines(stored, [json.dumps(results, indent=2)])
-        return results[job.__name__]
+        return results[name]
 
-    jobs = Jobs(Text(*langs), epochs, large)
+    jobs = Jobs(Text(*langs), epochs, minutes, release[0] if release else None, large)
     do(jobs.preprocess)
     if presets:
         for line in compare_presets(jobs.text, presets):
             click.echo(line)
         return
     do(jobs.training_speed)
-    rivals = do(jobs.opennmt_curve) | do(jobs.fairseq_curve)
-    curves = do(jobs.our_curve, rivals) | rivals
+    rivals = {}
+    for rival in jobs.trainees:
+        runs = [do(jobs.rival_curve, rival, seed, name=f"{rival.name}, seed {seed}") for seed in range(1, seeds + 1)]
+        rivals[rival.name] = max(runs, key=lambda points: points[-1]["val"])
+    best = max((points[-1] for points in rivals.values()), key=lambda end: end["val"])
+    curves = {OURS: do(jobs.our_curve, best)} | rivals
     do(jobs.translate_file)
     do(jobs.translate_line)
     do(jobs.rescore)

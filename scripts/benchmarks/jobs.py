@@ -11,7 +11,7 @@ from typing import Any
 
 import safetensors.numpy
 
-from benchmarks.peers import Fairseq, Marian, OpenNmt, Peer, Text
+from benchmarks.peers import BATCH_TOKENS, PADDING, Fairseq, Marian, OpenNmt, OpenNmtTransformer, Peer, Rival, Text
 from benchmarks.shell import CORES, bleu, run, side_by_side
 from nmtkit.formats.folders import write_lines
 from nmtkit.formats.lines import TextFile
@@ -20,12 +20,13 @@ from nmtkit.nbest.format import read_rows
 Result = dict[str, Any]
 
 OURS = "nmtkit"
-SHARES = 1 / 8, 1 / 6, 1 / 4, 1 / 3, 1 / 2, 1  # of the quickest rival's time: the budgets that nmtkit tries
+SHARES = 1 / 8, 1 / 6, 1 / 5, 1 / 4, 1 / 3, 1 / 2, 1  # of the best rival's time: the budgets that nmtkit tries
 LONG_SECONDS = 600  # a last run, whose model also does the translating
 SHAPE_WIDTH = 192
 FILE_LINES = 3000
 LIST_SENTENCES = 300
 LARGE_PAIRS = 200_000
+TRIAL_STEPS = 40
 
 PEAK = """
 import time, torch
@@ -42,10 +43,13 @@ class Jobs:
 
     text: Text
     epochs: int
+    minutes: float | None  # If it is set, a rival trains for about this long, and not for `epochs`.
+    release: str | None  # This Python has another release of nmtkit.
     large: tuple[Path, Path] | None
 
     def __post_init__(self) -> None:
         self.rivals = OpenNmt(self.text), Fairseq(self.text)
+        self.trainees = *self.rivals, OpenNmtTransformer(self.text)
         self.marian = Marian(self.text)
 
     def preprocess(self) -> Result:
@@ -73,14 +77,24 @@ class Jobs:
             for rival in self.rivals
         }
         speeds[self.marian.name] = self._peer_speed(self.marian, 2048, 10)
+        full_softmax = "--set training.softmax_sample=null"
+        releases = {}
+        if self.release:
+            source, target = self.text.source, self.text.target
+            run(
+                f"{self.release} -m nmtkit preprocess --train train.{source} train.{target} "
+                f"--valid val.{source} val.{target} --out release.prepared --force"
+            )
+            version = run(f"{self.release} -m nmtkit --version").output.split()[-1]
+            releases[version] = self._our_speed(full_softmax, f"{self.release} -m nmtkit", "release.prepared")
         speeds[OURS] = self._our_speed("")
-        full = self._our_speed("--set training.softmax_sample=null")
+        full = self._our_speed(full_softmax)
         weights = safetensors.numpy.load_file("shape/member-1.safetensors")
         multiplied = sum(weight.size for name, weight in weights.items() if name != "source_embeddings")
         peaks = run(side_by_side(*[f"OMP_NUM_THREADS=1 $BENCHMARK_PYTHON -c '{PEAK}'"] * CORES)).output.split()
         return {
             "tokens_per_second": speeds,
-            "full_softmax": full,
+            "full_softmax": releases | {OURS: full},
             "gflops": 6 * multiplied * full / 1e9,  # a multiplication and an addition, forward once and back twice
             "peak_gflops": sum(map(float, peaks)),
         }
@@ -88,23 +102,21 @@ class Jobs:
     def _peer_speed(self, peer: Peer, batch_tokens: int, steps: int) -> float:
         return peer.tokens_per_second(run(peer.train_same_shape(SHAPE_WIDTH, batch_tokens, steps)).log)
 
-    def _our_speed(self, options: str) -> float:
+    def _our_speed(self, options: str, command: str = "nmtkit", data: str = "train.prepared") -> float:
         shape = f"--set model.width={SHAPE_WIDTH} --set training.batch_size=2048 --set training.dropout_ramp_epochs=0"
-        run(f"nmtkit train --data train.prepared --out shape --force --steps 80 {shape} {options}")
+        run(f"{command} train --data {data} --out shape --force --steps 80 {shape} {options}")
         record = json.loads(Path("shape/member-1.json").read_text())
         return record["target_tokens"] / record["step_seconds"]
 
-    def opennmt_curve(self) -> Result:
-        return self._rival_curve(0)
-
-    def fairseq_curve(self) -> Result:
-        return self._rival_curve(1)
-
-    def _rival_curve(self, number: int) -> Result:
+    def rival_curve(self, rival: Rival, seed: int) -> list[Result]:
         """BLEU at the checkpoints of one run. Validating comes afterwards, and is not in its time."""
-        rival, started = self.rivals[number], Path("started")
+        steps = self.epochs * rival.steps_per_epoch()
+        if self.minutes:
+            steps_per_second = rival.tokens_per_second(run(rival.train(TRIAL_STEPS, seed)).log) * PADDING / BATCH_TOKENS
+            steps = round(60 * self.minutes * steps_per_second)
+        started = Path("started")
         started.touch()
-        run(rival.train(self.epochs))
+        run(rival.train(steps, seed))
         points = []
         for checkpoint in sorted(rival.checkpoints(), key=os.path.getmtime):
             run(rival.translate(str(checkpoint), f"val.{self.text.source}", "output", CORES))
@@ -113,18 +125,17 @@ class Jobs:
         shutil.copy(checkpoint, f"{rival.name}.pt")
         run(rival.translate(str(checkpoint), f"test.{self.text.source}", "output", CORES))
         points[-1]["test"] = bleu("output", f"test.{self.text.target}")
-        return {rival.name: points}
+        return points
 
-    def our_curve(self, rivals: Result) -> Result:
-        """Whole runs with rising budgets, until one equals every rival on the validation set."""
-        ends = [points[-1] for points in rivals.values()]
+    def our_curve(self, best: Result) -> list[Result]:
+        """Whole runs with rising budgets, until one equals the `best` rival's end on validation and on test."""
         points = []
         for share in SHARES:
-            points.append(self._our_run(share * min(end["seconds"] for end in ends)))
-            if points[-1]["val"] >= max(end["val"] for end in ends):
+            points.append(self._our_run(share * best["seconds"]))
+            if all(points[-1][split] >= best[split] for split in ("val", "test")):
                 break
         run("ln -sfn $(readlink model) equal")
-        return {OURS: [*points, self._our_run(LONG_SECONDS)]}
+        return [*points, self._our_run(LONG_SECONDS)]
 
     def _our_run(self, budget: float) -> Result:
         folder = f"model.{int(budget)}s"

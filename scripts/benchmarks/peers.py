@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks.shell import CORES, side_by_side
 
 BATCH_TOKENS = 2048
+PADDING = 1.08  # A batch is this many times as large as its real tokens.
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,8 @@ class Rival(Peer):
     """A peer that is fast enough on a CPU to train a good model within the benchmark."""
 
     @abstractmethod
-    def train(self, epochs: int) -> str:
-        """Its best network for the time, with the schedule fitted to `epochs`."""
+    def train(self, steps: int, seed: int) -> str:
+        """Its best network for the time, with the schedule fitted to `steps`. Its log gives its speed."""
 
     @abstractmethod
     def checkpoints(self) -> list[Path]:
@@ -115,7 +116,7 @@ class Rival(Peer):
 
     def steps_per_epoch(self) -> int:
         lines = Path(self.target).read_text("utf-8").split("\n")
-        return round(1.08 * sum(len(line.split()) + 1 for line in lines) / BATCH_TOKENS)  # batches hold some padding
+        return round(PADDING * sum(len(line.split()) + 1 for line in lines) / BATCH_TOKENS)
 
 
 class OpenNmt(Rival):
@@ -129,21 +130,21 @@ class OpenNmt(Rival):
         )
         return "onmt_build_vocab -config opennmt.yaml -n_sample -1 -overwrite"
 
-    def _train(self, folder: str, width: int, batch_tokens: int, steps: int, network: str = "") -> str:
+    def _train(self, folder: str, width: int, batch_tokens: int, steps: int, network: str = "", seed: int = 1) -> str:
         network = network or "-encoder_type brnn -share_decoder_embeddings"
         return (
             f"rm -rf {folder}; OMP_NUM_THREADS={CORES} onmt_train -config opennmt.yaml -save_model {folder}/model "
             f"{network} -decoder_type rnn -hidden_size {width} -word_vec_size {width} "
             "-dropout 0.2 -label_smoothing 0.1 -optim adam -adam_beta2 0.98 "
             f"-learning_rate 0.01 -max_grad_norm 5 -batch_type tokens -normalization tokens "
-            f"-batch_size {batch_tokens} -bucket_size 32768 -num_workers 0 -seed 1 -train_steps {steps}"
+            f"-batch_size {batch_tokens} -bucket_size 32768 -num_workers 0 -seed {seed} -train_steps {steps}"
         )
 
-    def train(self, epochs: int) -> str:
-        steps = epochs * self.steps_per_epoch()
+    def train(self, steps: int, seed: int) -> str:
         return (
-            f"{self._train('opennmt', 256, BATCH_TOKENS, steps)} -layers 1 -global_attention general "
-            f"-start_decay_steps {steps * 6 // 10} -decay_steps {steps // 10} -save_checkpoint_steps {steps // 4 + 1}"
+            f"{self._train('opennmt', 256, BATCH_TOKENS, steps, seed=seed)} -layers 1 -global_attention general "
+            f"-start_decay_steps {steps * 6 // 10} -decay_steps {steps // 10} -save_checkpoint_steps {steps // 4 + 1} "
+            f"-report_every {steps // 2}"
         )
 
     def train_same_shape(self, width: int, batch_tokens: int, steps: int) -> str:
@@ -178,6 +179,18 @@ class OpenNmt(Rival):
         )
 
 
+class OpenNmtTransformer(OpenNmt):
+    name = "OpenNMT-py-Transformer"
+
+    def train(self, steps: int, seed: int) -> str:
+        """Where an option comes twice, the later counts."""
+        return (
+            f"{super().train(steps, seed)} -encoder_type transformer -decoder_type transformer -layers 2 -heads 4 "
+            "-transformer_ff 512 -position_encoding -param_init 0 -param_init_glorot -self_attn_type scaled-dot "
+            "-dropout 0.1 -attention_dropout 0 -decay_method noam -learning_rate 0.6 -warmup_steps 200"
+        )
+
+
 class Fairseq(Rival):
     name = "fairseq"
     speed_pattern = r"train_inner.* wps=([\d.]+)"
@@ -187,7 +200,7 @@ class Fairseq(Rival):
         texts = "--trainpref train.bpe --validpref train.bpe"  # it wants a validation set even if it never validates
         return f"rm -rf fairseq.data; fairseq-preprocess {languages} {texts} --destdir fairseq.data"
 
-    def _train(self, folder: str, width: int, batch_tokens: int, steps: int, network: str = "") -> str:
+    def _train(self, folder: str, width: int, batch_tokens: int, steps: int, network: str = "", seed: int = 1) -> str:
         network = (
             network
             or f"--arch lstm --encoder-bidirectional --decoder-hidden-size {width} --share-decoder-input-output-embed"
@@ -199,15 +212,15 @@ class Fairseq(Rival):
             "--dropout 0.2 --criterion label_smoothed_cross_entropy "
             "--label-smoothing 0.1 --optimizer adam --adam-betas '(0.9,0.98)' --clip-norm 5 --lr 0.005 "
             f"--lr-scheduler polynomial_decay --warmup-updates {steps // 40} --total-num-update {steps} "
-            f"--max-update {steps} --max-tokens {batch_tokens} --num-workers 0 --seed 1 --disable-validation "
+            f"--max-update {steps} --max-tokens {batch_tokens} --num-workers 0 --seed {seed} --disable-validation "
             "--no-epoch-checkpoints --no-last-checkpoints --log-format simple >&2"
         )
 
-    def train(self, epochs: int) -> str:
-        steps = epochs * self.steps_per_epoch() // 4 * 4
+    def train(self, steps: int, seed: int) -> str:
+        steps = steps // 4 * 4
         return (
-            f"{self._train('fairseq', 256, BATCH_TOKENS, steps)} --encoder-hidden-size 256 "
-            f"--save-interval-updates {steps // 4}"
+            f"{self._train('fairseq', 256, BATCH_TOKENS, steps, seed=seed)} --encoder-hidden-size 256 "
+            f"--save-interval-updates {steps // 4} --log-interval {steps // 2}"
         )
 
     def train_same_shape(self, width: int, batch_tokens: int, steps: int) -> str:

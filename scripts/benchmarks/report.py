@@ -12,15 +12,15 @@ def markdown(results: Result) -> Iterator[str]:
     yield from (results["hardware"], "", "| job | nmtkit | peers | nmtkit is faster by |", "|---|---|---|---|")
     ours = results["curves"][OURS]
     for name, points in results["curves"].items():
-        if name != OURS:
+        for split, label in (("val", "validation"), ("test", "test")) if name != OURS else ():
             end = points[-1]
-            job = f"training to {name}'s validation BLEU, {end['val']:.2f}"
-            times = [point["seconds"] for point in ours if point["val"] >= end["val"]]
+            job = f"training to {name}'s {label} BLEU, {end[split]:.2f}"
+            times = [point["seconds"] for point in ours if point[split] >= end[split]]
             yield row(job, {OURS: min(times), name: end["seconds"]}) if times else f"| {job} | not reached | | |"
     speed, file = results["training_speed"], results["translate_file"]
     rates = speed["tokens_per_second"]
     yield row("target tokens a second, same shape of network", rates, rate=True)
-    yield row("the same, with a full softmax", rates | {OURS: speed["full_softmax"]}, rate=True)
+    yield row("the same, with a full softmax", rates | speed["full_softmax"], rate=True)
     yield row(f"translating {FILE_LINES:,} lines, beam 5", file["seconds"])
     yield row("the same, by the smaller model that equalled the peers", file["seconds"] | {OURS: file["equal"]})
     yield row("translating one line, with start-up", results["translate_line"]["seconds"])
