@@ -109,7 +109,7 @@ class Operations(TorchDispatchMode):
 
 
 def test_a_default_step_takes_few_operations_and_one_wait():
-    state = train_state("default")
+    state = train_state("default", "model.width=256")
     state.workers.map = lambda work, jobs: list(map(work, jobs))  # The count sees only its own thread.
     train_step(state, PAIRS, Hyperparameters(1, dropout=0.1), 0)
     with Operations() as operations:
@@ -225,6 +225,20 @@ def test_muon_updates_a_group_as_it_does_each_matrix_alone():
         for optimizer in optimizers:
             optimizer.update(optimizer.join(gradients).clone(), 100)
     torch.testing.assert_close(weights, twins, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(512, 128), (128, 512), (512, 129)])
+def test_muon_moves_each_half_of_a_wide_matrix_along_its_gradients_singular_vectors(shape):
+    torch.manual_seed(0)
+    weight, gradient = torch.zeros(shape), torch.randn(shape)
+    config = resolve_config(overrides=["training.muon_learning_rate=1"]).training
+    (muon,) = optimizers_for({"matrix": weight}, config)
+    muon.update(gradient.clone(), 1)
+    step, gradient = (each if shape[0] > shape[1] else each.T for each in (-weight / (0.2 * 512**0.5), gradient))
+    for half in slice(None, 64), slice(64, None):
+        left, _, right = torch.linalg.svd(gradient[:, half], full_matrices=False)
+        assert functional.cosine_similarity(step[:, half].flatten(), (left @ right).flatten(), dim=0) > 0.97
+        assert step[:, half].norm() == pytest.approx(8, rel=0.25)
 
 
 def test_averaged_weights_are_the_mean_since_averaging_started():
