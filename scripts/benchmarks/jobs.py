@@ -13,6 +13,7 @@ import safetensors.numpy
 
 from benchmarks.peers import BATCH_TOKENS, PADDING, Fairseq, Marian, OpenNmt, OpenNmtTransformer, Peer, Rival, Text
 from benchmarks.shell import CORES, bleu, run, side_by_side
+from nmtkit.config.settings import AugmentationConfig
 from nmtkit.formats.folders import write_lines
 from nmtkit.formats.lines import TextFile
 from nmtkit.nbest.format import read_rows
@@ -87,8 +88,10 @@ class Jobs:
             )
             version = run(f"{self.release} -m nmtkit --version").output.split()[-1]
             releases[version] = self._our_speed(full_softmax, f"{self.release} -m nmtkit", "release.prepared")
-        speeds[OURS] = self._our_speed("")
-        full = self._our_speed(full_softmax)
+        # No other system has augmentation, and its start-up would be a quarter of so short a run.
+        plain = " ".join(f"--set augmentation.{name}=0" for name in AugmentationConfig.model_fields)
+        speeds[OURS] = self._our_speed(plain)
+        full = self._our_speed(f"{plain} {full_softmax}")
         weights = safetensors.numpy.load_file("shape/member-1.safetensors")
         multiplied = sum(weight.size for name, weight in weights.items() if name != "source_embeddings")
         peaks = run(side_by_side(*[f"OMP_NUM_THREADS=1 $BENCHMARK_PYTHON -c '{PEAK}'"] * CORES)).output.split()
@@ -103,8 +106,9 @@ class Jobs:
         return peer.tokens_per_second(run(peer.train_same_shape(SHAPE_WIDTH, batch_tokens, steps)).log)
 
     def _our_speed(self, options: str, command: str = "nmtkit", data: str = "train.prepared") -> float:
-        shape = f"--set model.width={SHAPE_WIDTH} --set training.batch_size=2048 --set training.dropout_ramp_epochs=0"
-        run(f"{command} train --data {data} --out shape --force --steps 80 {shape} {options}")
+        settings = f"model.width={SHAPE_WIDTH} training.batch_size=2048 training.dropout_ramp_epochs=0"
+        shape = " ".join(f"--set {each}" for each in [*settings.split(), "training.copy_lessons=0"])
+        run(f"rm -rf shape; {command} train --data {data} --out shape --steps 80 {shape} {options}")
         record = json.loads(Path("shape/member-1.json").read_text())
         return record["target_tokens"] / record["step_seconds"]
 
