@@ -27,9 +27,7 @@ class Hypothesis(NamedTuple):
     tokens: list[int]  # EOS is left out.
     log_prob: float  # EOS is included.
     score: float  # Hypotheses are ranked by this, which includes the length and coverage penalties.
-    attention: Callable[[], Floats] | None = (
-        None  # It gives [tokens + 1, S]. Few are asked for, so none is made before.
-    )
+    attention: Callable[[], Floats] | None = None  # It traces back [tokens + 1, S], which few callers need.
 
 
 @dataclass(frozen=True)
@@ -144,14 +142,9 @@ class BeamState:
         scores = ended.cumulative * config.normalize(1, self.length)
         if config.coverage_penalty:
             scores += config.coverage_penalty * np.log(self._coverage[ended.parents].clip(MIN_COVERAGE, 1)).sum(axis=1)
-        columns = (
-            self.sentences[ended.parents],
-            self.prefixes[ended.parents, 1:],
-            ended.cumulative,
-            scores,
-            ended.parents,
-        )
-        for sentence, tokens, log_prob, score, row in zip(*(column.tolist() for column in columns), strict=True):
+        rows = ended.parents
+        columns = rows, self.sentences[rows], self.prefixes[rows, 1:], ended.cumulative, scores
+        for row, sentence, tokens, log_prob, score in zip(*(column.tolist() for column in columns), strict=True):
             found = self.finished[sentence]
             attention = partial(_trace_back, self._history, self.length, row) if self._history else None
             insort(found, Hypothesis(tokens, log_prob, score, attention), key=lambda each: -each.score)
