@@ -159,9 +159,9 @@ class Search:
     def _timed(self, arguments: str, members: int = 1, swapped: bool = False) -> dict[str, float]:
         """Give each release's best time for a command. Its output is left in NAME.output."""
         seconds = {}
-        for name, (python, model) in self.releases.items():
-            models = f"--model {f'{name}.swapped' if swapped else model} " * members
-            seconds[name] = _best(f"{python} -m nmtkit {arguments} {models}> {name}.output").seconds
+        for name, python, models in self._models(members, swapped):
+            options = " ".join(f"--model {model}" for model in models)
+            seconds[name] = _best(f"{python} -m nmtkit {arguments} {options} > {name}.output").seconds
         return seconds
 
     def _loaded(
@@ -170,11 +170,15 @@ class Search:
         """Give each release's time for a call to a loaded model."""
         write_lines(Path("call.json"), [json.dumps([arguments, keywords])])
         script = Path(__file__).with_name("loaded.py")
-        seconds = {}
+        return {
+            name: float(_best(f"{python} -P {script} {method} call.json {' '.join(models)}").output)
+            for name, python, models in self._models(members, swapped)
+        }
+
+    def _models(self, members: int, swapped: bool) -> Iterator[tuple[str, str, list[str]]]:
+        """Give each release's name, its Python, and the model folders that it is to run."""
         for name, (python, model) in self.releases.items():
-            models = f"{f'{name}.swapped' if swapped else model} " * members
-            seconds[name] = float(_best(f"{python} -P {script} {method} call.json {models}").output)
-        return seconds
+            yield name, python, [f"{name}.swapped" if swapped else str(model)] * members
 
     def _latency(self) -> float:
         translator = nmtkit.load("model")
