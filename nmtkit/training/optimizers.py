@@ -14,6 +14,7 @@ from nmtkit.config.settings import TrainingConfig
 
 LARGE_TABLE = 40_000  # This is more rows than any BPE vocabulary that is chosen by default.
 MIN_HALVED = 128  # Muon takes a narrower matrix whole.
+MAX_ROW_GAIN = 1000  # A row of Muon's update that needs more than this has next to no gradient.
 BETA_1 = 0.9
 BETA_2 = 0.98
 EPSILON = 1e-8
@@ -196,8 +197,11 @@ class Muon(Optimizer):
         stacks = [part.view(run) for part, run in zip(parts, runs, strict=True)]  # Each is [matrices, rows, columns].
         blocks = [block for stack in stacks for block in _blocks(stack)]
         for block, orthogonal in zip(blocks, orthogonalize(blocks, self.dtype), strict=True):
-            # Its elements get the size of AdamW's, so that their learning rates compare.
-            torch.mul(orthogonal, 0.2 * max(block.shape[1:]) ** 0.5, out=block)
+            torch.mul(orthogonal, MAX_ROW_GAIN, out=block)
+        # A tall matrix's rows are still uneven, so each neuron's is cut to one length (as in NorMuon, Li et al. 2025).
+        # Its elements get the size of AdamW's, so that their learning rates compare.
+        for stack in stacks:
+            stack.flatten(0, 1).renorm_(p=2, dim=0, maxnorm=0.2 * stack.size(2) ** 0.5)
         _descend(self.weight, direction, lr_factor * self.config.muon_learning_rate, self.config.weight_decay)
 
 
@@ -230,18 +234,15 @@ def orthogonalize(stacks: list[Tensor], dtype: torch.dtype = torch.float32) -> l
     gram = torch.cat([stack.mT @ stack for stack in tall])  # [G, D, D]
     trace = gram.diagonal(dim1=1, dim2=2).sum(dim=1).clamp(min=1e-36)[:, None, None]
     gram = gram / trace
-    square = gram @ gram
-    bound = torch.linalg.matrix_norm(square, keepdim=True).sqrt().clamp(min=1e-2 / gram.size(1))
+    bound = torch.linalg.matrix_norm(gram @ gram, keepdim=True).sqrt().clamp(min=1e-2 / gram.size(1))
     gram = gram / bound  # The bound on its greatest eigenvalue is a tight one.
-    square = square / bound**2
     product = None  # The result so far is matrix @ product / √(trace bound), and `gram` is its Gram matrix.
     for step, (a, b, c) in enumerate(_POLYNOMIALS, 1):
-        factor = (c * square).add_(gram, alpha=b)
+        factor = gram.baddbmm(gram, gram, beta=b, alpha=c)
         factor.diagonal(dim1=1, dim2=2).add_(a)
         product = factor if product is None else product @ factor
         if step < len(_POLYNOMIALS):
             gram = factor @ gram @ factor
-            square = gram @ gram
     assert product is not None
     products = (product / (trace.sqrt() * bound.sqrt())).split([len(stack) for stack in stacks])
     results = (stack @ factors for stack, factors in zip(tall, products, strict=True))

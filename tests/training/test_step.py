@@ -241,6 +241,14 @@ def test_muon_moves_each_half_of_a_wide_matrix_along_its_gradients_singular_vect
         assert step[:, half].norm() == pytest.approx(8, rel=0.25)
 
 
+def test_muon_moves_every_neuron_as_far_but_leaves_one_with_no_gradient():
+    torch.manual_seed(0)
+    weight, gradient = torch.zeros(64, 16), torch.randn(64, 16) * torch.linspace(0, 1, 64)[:, None]
+    (muon,) = optimizers_for({"matrix": weight}, resolve_config(overrides=["training.muon_learning_rate=1"]).training)
+    muon.update(gradient, 1)
+    torch.testing.assert_close(weight.square().mean(dim=1).sqrt(), 0.2 * (torch.arange(64) > 0))
+
+
 def test_averaged_weights_are_the_mean_since_averaging_started():
     state, history = train_state("default", "training.average_from=0.5"), []
     for step in range(6):
