@@ -13,6 +13,7 @@ from nmtkit.errors import NmtkitError
 # The settings that may be `auto`, with values that stand in until the corpus and the machine are known.
 AUTOMATIC = {
     "model.width": 192,
+    "model.encoder_layers": 2,
     "training.batch_size": 2048,
     "training.muon_learning_rate": 0.006,
     "training.weight_decay": 0,
@@ -43,6 +44,7 @@ class ModelConfig(Section):
     encoder_norm: bool
     decoder_residual: bool
     decoder_norm: bool
+    encoder_shortcut: bool = False
     kernel_width: Annotated[int, Field(ge=1, le=100)] = 3
     summary: Literal["last", "transform", "mean", "max"]
     summary_to: Literal["none", "first_state", "every_step", "both", "first_input"]

@@ -70,6 +70,10 @@ class BidirectionalEncoder(RecurrentStack):
         cell = CELLS[config.encoder_cell]
         self.rightward = nn.ModuleList(cell(self.states_per_input * width, width // 2) for _ in range(layers))
         self.leftward = nn.ModuleList(cell(self.states_per_input * width, width // 2) for _ in range(layers))
+        has_shortcut = config.encoder_shortcut and self.states_per_input == 1
+        self.shortcut_norm = nn.LayerNorm(width) if has_shortcut else None
+        if self.shortcut_norm:
+            nn.init.constant_(self.shortcut_norm.weight, 0.5**0.5)
 
     def forward(self, embedded: Tensor, mask: Tensor) -> EncoderOutput:
         states = self.dropout(embedded)
@@ -78,7 +82,9 @@ class BidirectionalEncoder(RecurrentStack):
             outputs, state = self.both_directions(depth, states, mask)
             states = self.add_and_norm(depth, states, outputs)
             final_states.append(state)
-        return EncoderOutput(states, states, mask, final_states)
+        # Attention can then fetch the word itself, which the states need not carry (Gehring et al. 2017, equation 2).
+        values = states + self.dropout(self.shortcut_norm(embedded)) if self.shortcut_norm else states
+        return EncoderOutput(states, values, mask, final_states)
 
     def both_directions(self, depth: int, inputs: Tensor, mask: Tensor) -> tuple[Tensor, CellState]:
         positions = torch.arange(mask.size(1), device=mask.device)

@@ -12,6 +12,7 @@ model:
   dense_bridge: true
   decoder_norm: true
   embedding_std: 0.3
+  encoder_shortcut: false
   heads: 1
   tie_output: false
 training:

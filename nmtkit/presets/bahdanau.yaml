@@ -18,6 +18,7 @@ model:
   attend_from: previous
   readout: maxout
   embedding_std: 0.3
+  encoder_shortcut: false
   heads: 1
   tie_output: false
 training:

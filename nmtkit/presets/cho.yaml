@@ -15,6 +15,7 @@ model:
   summary_to: both
   readout: maxout
   embedding_std: 0.3
+  encoder_shortcut: false
   heads: 1
   tie_output: false
 training:

@@ -11,6 +11,7 @@ model:
   decoder_layers: 3
   kernel_width: 3
   embedding_std: 0.1
+  encoder_shortcut: false
   heads: 1
   tie_output: false
 training:

@@ -4,8 +4,9 @@ model:
   encoder: bidirectional
   decoder: attentive
   width: auto
-  encoder_layers: 2
+  encoder_layers: auto
   decoder_layers: 2
+  encoder_shortcut: true
   heads: 4
   tie_output: true
 training:

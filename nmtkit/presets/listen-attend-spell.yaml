@@ -9,6 +9,7 @@ model:
   width: 128
   encoder_layers: 3
   decoder_layers: 2
+  encoder_shortcut: false
   heads: 4
   tie_output: true
 training:

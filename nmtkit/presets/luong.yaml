@@ -11,6 +11,7 @@ model:
   attention: general
   input_feeding: true
   embedding_std: 0.5
+  encoder_shortcut: false
   heads: 1
   tie_output: false
 training:

@@ -10,6 +10,7 @@ model:
   decoder_layers: 1
   summary_to: first_input
   embedding_std: 0.3
+  encoder_shortcut: false
   heads: 1
   tie_output: false
 training:

@@ -8,6 +8,7 @@ model:
   encoder_layers: 2
   decoder_layers: 2
   embedding_std: 0.7  # with no layer norm, small embeddings make for a very slow start
+  encoder_shortcut: false
   heads: 1
   tie_output: false
 training:

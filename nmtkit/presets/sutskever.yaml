@@ -8,6 +8,7 @@ model:
   encoder_layers: 4
   decoder_layers: 4
   init_range: 0.08
+  encoder_shortcut: false
   heads: 1
   tie_output: false
 training:

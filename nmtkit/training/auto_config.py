@@ -57,6 +57,7 @@ def choose_settings(
     choices: dict[str, float | None] = {
         "training.softmax_sample": job.softmax_sample(width, vocabulary),
         "model.width": width,
+        "model.encoder_layers": job.encoder_layers(width),
         "training.muon_learning_rate": round(
             RATE_TIMES_WIDTH / width * (FINE_TUNING_FACTOR if config.init_from else 1), 5
         ),
@@ -78,15 +79,19 @@ class _Job:
     def tokens_per_unit(self) -> float:
         return self.epoch_tokens / self.pairs if self.config.training.batch_unit == "sentences" else 1
 
-    def tokens_seen(self, width: int) -> float:
-        budget = self.config.budget
+    def tokens_in_time(self, width: int) -> float:
         hardware = self.hardware
         each = CORE_FLOPS[hardware.dtype] if hardware.device.type == "cpu" else MULTIPROCESSOR_FLOPS
         flops = each * hardware.processors * self.ranks
+        seconds = (self.config.budget.seconds or math.inf) / self.config.ensemble
+        return seconds * flops / (OPERATIONS_PER_WIDTH_SQUARED * width**2)
+
+    def tokens_seen(self, width: int) -> float:
+        budget = self.config.budget
         return min(
-            (budget.seconds or math.inf) / self.config.ensemble * flops / (OPERATIONS_PER_WIDTH_SQUARED * width**2),
+            self.tokens_in_time(width),
             (budget.epochs or math.inf) * self.epoch_tokens,
-            (budget.steps or math.inf) * BATCH_TOKENS[hardware.device.type],
+            (budget.steps or math.inf) * BATCH_TOKENS[self.hardware.device.type],
         )
 
     def width(self) -> int:
@@ -96,6 +101,10 @@ class _Job:
 
         multiple = math.lcm(2, self.config.model.heads)
         return multiple * math.ceil(min(WIDTHS, key=misfit) / multiple)
+
+    def encoder_layers(self, width: int) -> int:
+        """A run that is short of time gains more from a quarter more text than from a second layer."""
+        return 1 if self.tokens_in_time(width) < SHORT_RUN_TOKENS else 2
 
     def batch_tokens(self, width: int) -> int:
         # Muon's cost for each step grows with the width, and each core needs enough rows to be efficient.

@@ -106,7 +106,9 @@ class Jobs:
         return peer.tokens_per_second(run(peer.train_same_shape(SHAPE_WIDTH, batch_tokens, steps)).log)
 
     def _our_speed(self, options: str, command: str = "nmtkit", data: str = "train.prepared") -> float:
-        settings = f"model.width={SHAPE_WIDTH} training.batch_size=2048 training.dropout_ramp_epochs=0"
+        settings = (
+            f"model.width={SHAPE_WIDTH} model.encoder_layers=2 training.batch_size=2048 training.dropout_ramp_epochs=0"
+        )
         shape = " ".join(f"--set {each}" for each in [*settings.split(), "training.copy_lessons=0"])
         run(f"rm -rf shape; {command} train --data {data} --out shape --steps 80 {shape} {options}")
         record = json.loads(Path("shape/member-1.json").read_text())

@@ -41,6 +41,7 @@ CHOICES = {
         for flag in ("encoder_residual", "encoder_norm", "decoder_residual", "decoder_norm", "input_feeding")
     },
     "tie_output": [False, True],
+    "encoder_shortcut": [False, True],
 }
 
 

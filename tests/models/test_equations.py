@@ -222,3 +222,17 @@ def test_dropout_keeps_the_mean_and_follows_its_seed():
     assert results[0].mean() == pytest.approx(1, abs=0.01)
     assert results[0].equal(results[1])
     assert not results[0].equal(results[2])
+
+
+def test_the_encoders_shortcut_adds_each_word_to_its_value_and_leaves_its_key():
+    model = network(settings(encoder_shortcut=True))
+    tokens = torch.tensor(SOURCES[:1])
+    embedded = model.source_embeddings[tokens]
+    encoded = model.encoder(embedded, tokens > 0)
+    norm = model.encoder.shortcut_norm
+    standardised = (embedded - embedded.mean(2, keepdim=True)) / embedded.std(2, correction=0, keepdim=True)
+    torch.testing.assert_close(
+        encoded.values - encoded.states, standardised * norm.weight + norm.bias, atol=1e-3, rtol=0
+    )
+    model.encoder.shortcut_norm = None
+    assert model.encoder(embedded, tokens > 0).states.equal(encoded.states)

@@ -51,6 +51,19 @@ def test_the_width_follows_the_budget_as_far_as_the_corpus_allows(pairs, budget,
     assert chosen(pairs, *budget).model.width == width
 
 
+@pytest.mark.parametrize(
+    ("budget", "layers"),
+    [
+        (["budget.seconds=120"], 1),
+        (["budget.seconds=600"], 2),
+        (["budget.seconds=600", "ensemble=4"], 1),
+        (["budget.epochs=1"], 2),
+    ],
+)
+def test_only_a_run_that_is_short_of_time_gets_a_single_encoder_layer(budget, layers):
+    assert chosen(30_000, *budget).model.encoder_layers == layers
+
+
 def test_a_faster_machine_gets_a_wider_network_and_larger_batches():
     slow, fast = (chosen(10**6, "budget.seconds=600", cores=n, precision=p) for n, p in [(2, "fp32"), (16, "bf16")])
     assert fast.model.width > slow.model.width
