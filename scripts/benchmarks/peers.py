@@ -186,8 +186,9 @@ class OpenNmtTransformer(OpenNmt):
         """Where an option comes twice, the later counts."""
         return (
             f"{super().train(steps, seed)} -encoder_type transformer -decoder_type transformer -layers 2 -heads 4 "
-            "-transformer_ff 512 -position_encoding -param_init 0 -param_init_glorot -self_attn_type scaled-dot "
-            "-dropout 0.1 -attention_dropout 0 -decay_method noam -learning_rate 0.6 -warmup_steps 200"
+            "-hidden_size 128 -word_vec_size 128 -transformer_ff 512 -position_encoding -param_init 0 "
+            "-param_init_glorot -self_attn_type scaled-dot -dropout 0.1 -attention_dropout 0 "
+            "-decay_method noamwd -learning_rate 0.7 -warmup_steps 150"
         )
 
 
