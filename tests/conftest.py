@@ -12,6 +12,13 @@ import nmtkit
 settings.register_profile("quick", max_examples=100, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 os.environ.pop("NMTKIT_MODEL", None)
+os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = "1024"  # Making its kernels anew is a quarter of a tiny step.
+
+
+def pytest_collection_modifyitems(items):
+    """One process then trains the shared model, while the other has tests that need not wait for it."""
+    needy = {item.path for item in items if "model" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in needy)
 
 
 @pytest.fixture(scope="session")

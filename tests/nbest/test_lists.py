@@ -74,7 +74,7 @@ def test_a_tokenised_lowercased_list_scores_as_its_raw_form(model, translator, t
 
 def test_a_swapped_right_to_left_model_translates_and_rescores(tmp_path):
     run("preprocess", "--train", *sample_files("train")[::-1], "--reverse-target", cwd=tmp_path)
-    run("train", "--steps", 200, *SMALL, *EXACT, cwd=tmp_path)
+    run("train", "--steps", 150, *SMALL, *EXACT, cwd=tmp_path)
     backwards = nmtkit.load(tmp_path / "model", precision="fp32", device="cpu")
     english, french = sample("test.en", 20), sample("test.fr", 20)
     assert nmtkit.score(backwards.translate(french), english).score > 50

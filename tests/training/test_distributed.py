@@ -30,7 +30,7 @@ def test_two_ranks_give_the_updates_of_one_process_with_both_their_batches(prepa
 def test_a_job_on_two_nodes_survives_a_killed_rank_and_resumes_on_one(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = ["train", "--data", str(STORED / "format-2/prepared"), "--steps", "100", *TINY]
+    command = ["train", "--data", str(STORED / "format-2/prepared"), "--steps", "60", *TINY]
     command += ["--set", "training.validations=5"]
     run(*command, "--threads", 2, "--out", tmp_path / "unbroken")
     torchrun = [

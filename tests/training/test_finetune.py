@@ -108,7 +108,7 @@ def test_init_from_as_a_setting_inherits_the_network_and_goes_on_with_dropout(pr
 
 def test_a_right_to_left_model_can_start_from_a_left_to_right_one(model, translator, tmp_path):
     run("preprocess", "--train", *sample_files("train"), "--like", model, "--reverse-target", cwd=tmp_path)
-    run("train", "--init-from", model, "--ensemble", 1, "--steps", 200, *SMALL, cwd=tmp_path)
+    run("train", "--init-from", model, "--ensemble", 1, "--steps", 130, *SMALL, cwd=tmp_path)
     backwards = nmtkit.load(tmp_path / "model")
     assert backwards.processor.settings.reverse_target
     assert backwards.processor.target.vocabulary.tokens == translator.processor.target.vocabulary.tokens

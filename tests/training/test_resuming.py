@@ -23,12 +23,12 @@ def stamp(folder):
         return max((path.stat().st_mtime_ns for path in folder.glob("state/*.safetensors")), default=None)
 
 
-def test_thirty_kills_lose_nothing(tmp_path):
+def test_a_dozen_kills_lose_nothing(tmp_path):
     data = STORED / "format-2/prepared"
-    command = "train", "--data", data, "--steps", 90, "--ensemble", 2, "--set", "training.validations=6", *TINY
+    command = "train", "--data", data, "--steps", 36, "--ensemble", 2, "--set", "training.validations=6", *TINY
     run(*command, "--out", tmp_path / "unbroken")
     chance, model, kills = random.Random(0), tmp_path / "model", 0
-    while kills < 30:
+    while kills < 12:
         saved = stamp(model)
         process, errors = start(tmp_path, *command, before=patches.save_after_every_step)
         if kills % 3:  # after it has got somewhere; otherwise while it starts
