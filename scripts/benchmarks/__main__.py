@@ -8,7 +8,7 @@ import click
 import torch
 
 from benchmarks import report, shell
-from benchmarks.jobs import OURS, Jobs
+from benchmarks.jobs import OURS, RIVALS, Jobs, at_its_best
 from benchmarks.peers import Text
 from benchmarks.presets import compare_presets
 from benchmarks.search import Search
@@ -16,6 +16,7 @@ from nmtkit.backends.devices import Hardware
 from nmtkit.formats.folders import write_lines
 from nmtkit.formats.lines import TextFile
 
+NAMES = [rival.name for rival in RIVALS]
 EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 
 
@@ -27,6 +28,9 @@ EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 @click.option("--epochs", default=8, show_default=True, help="That the peers train for.")
 @click.option("--minutes", type=float, help="Let each peer train for about this long instead.")
 @click.option("--seeds", default=2, show_default=True, help="Each peer counts at the best of this many runs.")
+@click.option(
+    "--peer", "chosen", type=click.Choice(NAMES), multiple=True, default=NAMES, help="Train only these peers."
+)
 @click.option(
     "--presets", type=EXISTING, metavar="DIR", help="Time the presets instead, with the models of scripts/papers."
 )
@@ -53,6 +57,7 @@ def main(
     epochs: int,
     minutes: float | None,
     seeds: int,
+    chosen: tuple[str, ...],
     presets: Path | None,
     search: int | None,
     release: tuple[str, Path] | None,
@@ -84,7 +89,7 @@ def main(
             write_lines(stored, [json.dumps(results, indent=2)])
         return results[name]
 
-    jobs = Jobs(Text(*langs), epochs, minutes, release[0] if release else None, large)
+    jobs = Jobs(Text(*langs), epochs, minutes, release[0] if release else None, large, chosen)
     do(jobs.preprocess)
     if presets:
         for line in compare_presets(jobs.text, presets):
@@ -93,8 +98,13 @@ def main(
     do(jobs.training_speed)
     rivals = {}
     for rival in jobs.trainees:
-        runs = [do(jobs.rival_curve, rival, seed, name=f"{rival.name}, seed {seed}") for seed in range(1, seeds + 1)]
-        rivals[rival.name] = max(runs, key=lambda points: points[-1]["val"])
+        steps = do(jobs.rival_steps, rival, name=f"{rival.name}, steps")
+        rivals[rival.name] = at_its_best(
+            [
+                do(jobs.rival_curve, rival, steps, seed, name=f"{rival.name}, seed {seed}")
+                for seed in range(1, seeds + 1)
+            ]
+        )
     best = max((points[-1] for points in rivals.values()), key=lambda end: end["val"])
     curves = {OURS: do(jobs.our_curve, best)} | rivals
     do(jobs.translate_file)

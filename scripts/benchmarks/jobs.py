@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 import safetensors.numpy
 
 from benchmarks.peers import BATCH_TOKENS, PADDING, Fairseq, Marian, OpenNmt, OpenNmtTransformer, Peer, Rival, Text
-from benchmarks.shell import CORES, bleu, run, side_by_side
+from benchmarks.shell import CORES, bleu, release_version, run, side_by_side
 from nmtkit.config.settings import AugmentationConfig
 from nmtkit.formats.folders import write_lines
 from nmtkit.formats.lines import TextFile
@@ -21,6 +22,7 @@ from nmtkit.nbest.format import read_rows
 Result = dict[str, Any]
 
 OURS = "nmtkit"
+RIVALS = OpenNmt, Fairseq, OpenNmtTransformer
 SHARES = 1 / 8, 1 / 6, 1 / 5, 1 / 4, 1 / 3, 1 / 2, 1  # of the best rival's time: the budgets that nmtkit tries
 LONG_SECONDS = 600  # a last run, whose model also does the translating
 SHAPE_WIDTH = 192
@@ -47,10 +49,11 @@ class Jobs:
     minutes: float | None  # If it is set, a rival trains for about this long, and not for `epochs`.
     release: str | None  # This Python has another release of nmtkit.
     large: tuple[Path, Path] | None
+    chosen: Collection[str]  # These rivals train a whole model.
 
     def __post_init__(self) -> None:
         self.rivals = OpenNmt(self.text), Fairseq(self.text)
-        self.trainees = *self.rivals, OpenNmtTransformer(self.text)
+        self.trainees = [kind(self.text) for kind in RIVALS if kind.name in self.chosen]
         self.marian = Marian(self.text)
 
     def preprocess(self) -> Result:
@@ -72,33 +75,41 @@ class Jobs:
         return {"pairs": pairs, "seconds": {OURS: ours.seconds, "sacremoses and subword-nmt": theirs.seconds}}
 
     def training_speed(self) -> Result:
-        """Target tokens a second on one shape of network: for a peer, at the better of two batch sizes."""
-        speeds = {
-            rival.name: max(self._peer_speed(rival, 2048, 40), self._peer_speed(rival, 4096, 20))
-            for rival in self.rivals
-        }
-        speeds[self.marian.name] = self._peer_speed(self.marian, 2048, 10)
+        """Target tokens a second on one shape of network.
+
+        The systems take turns, and each counts at its best, since a shared machine's speed drifts.
+        """
         full_softmax = "--set training.softmax_sample=null"
-        releases = {}
+        # No other system has augmentation, and its start-up would be a quarter of so short a run.
+        plain = " ".join(f"--set augmentation.{name}=0" for name in AugmentationConfig.model_fields)
+        speeds: Result = {}
+        full: Result = {}
+
+        def keep(best: Result, name: str, speed: float) -> None:
+            best[name] = max(speed, best.get(name, 0))
+
         if self.release:
             source, target = self.text.source, self.text.target
             run(
                 f"{self.release} -m nmtkit preprocess --train train.{source} train.{target} "
                 f"--valid val.{source} val.{target} --out release.prepared --force"
             )
-            version = run(f"{self.release} -m nmtkit --version").output.split()[-1]
-            releases[version] = self._our_speed(full_softmax, f"{self.release} -m nmtkit", "release.prepared")
-        # No other system has augmentation, and its start-up would be a quarter of so short a run.
-        plain = " ".join(f"--set augmentation.{name}=0" for name in AugmentationConfig.model_fields)
-        speeds[OURS] = self._our_speed(plain)
-        full = self._our_speed(f"{plain} {full_softmax}")
+        for batch_tokens, steps in (2048, 40), (4096, 20):
+            for rival in self.rivals:
+                keep(speeds, rival.name, self._peer_speed(rival, batch_tokens, steps))
+            keep(speeds, self.marian.name, self._peer_speed(self.marian, batch_tokens, steps // 4))
+            if self.release:
+                theirs = self._our_speed(full_softmax, f"{self.release} -m nmtkit", "release.prepared")
+                keep(full, release_version(self.release), theirs)
+            keep(full, OURS, self._our_speed(f"{plain} {full_softmax}"))
+            keep(speeds, OURS, self._our_speed(plain))
         weights = safetensors.numpy.load_file("shape/member-1.safetensors")
         multiplied = sum(weight.size for name, weight in weights.items() if name != "source_embeddings")
         peaks = run(side_by_side(*[f"OMP_NUM_THREADS=1 $BENCHMARK_PYTHON -c '{PEAK}'"] * CORES)).output.split()
         return {
             "tokens_per_second": speeds,
-            "full_softmax": releases | {OURS: full},
-            "gflops": 6 * multiplied * full / 1e9,  # a multiplication and an addition, forward once and back twice
+            "full_softmax": full,
+            "gflops": 6 * multiplied * full[OURS] / 1e9,  # It multiplies and adds, forward once and back twice.
             "peak_gflops": sum(map(float, peaks)),
         }
 
@@ -114,12 +125,14 @@ class Jobs:
         record = json.loads(Path("shape/member-1.json").read_text())
         return record["target_tokens"] / record["step_seconds"]
 
-    def rival_curve(self, rival: Rival, seed: int) -> list[Result]:
+    def rival_steps(self, rival: Rival) -> int:
+        if not self.minutes:
+            return self.epochs * rival.steps_per_epoch()
+        steps_per_second = rival.tokens_per_second(run(rival.train(TRIAL_STEPS, 1)).log) * PADDING / BATCH_TOKENS
+        return round(60 * self.minutes * steps_per_second)
+
+    def rival_curve(self, rival: Rival, steps: int, seed: int) -> list[Result]:
         """BLEU at the checkpoints of one run. Validating comes afterwards, and is not in its time."""
-        steps = self.epochs * rival.steps_per_epoch()
-        if self.minutes:
-            steps_per_second = rival.tokens_per_second(run(rival.train(TRIAL_STEPS, seed)).log) * PADDING / BATCH_TOKENS
-            steps = round(60 * self.minutes * steps_per_second)
         started = Path("started")
         started.touch()
         run(rival.train(steps, seed))
@@ -162,7 +175,7 @@ class Jobs:
         write_lines(Path("file"), islice(cycle(lines), FILE_LINES))
         seconds = {
             rival.name: min(run(rival.translate(f"{rival.name}.pt", "file", "output", n)).seconds for n in {1, CORES})
-            for rival in self.rivals
+            for rival in self.trainees
         }
         seconds[OURS] = min(run("nmtkit translate < file > output").seconds for _ in range(2))
         plain = run("nmtkit translate --precision fp32 --prune 0 < file > plain")
@@ -175,7 +188,7 @@ class Jobs:
 
     def translate_line(self) -> Result:
         run(f"head -n 1 test.{self.text.source} > line")
-        commands = {rival.name: rival.translate(f"{rival.name}.pt", "line", "output", 1) for rival in self.rivals}
+        commands = {rival.name: rival.translate(f"{rival.name}.pt", "line", "output", 1) for rival in self.trainees}
         commands[self.marian.name] = self.marian.translate(self.marian.model, "line", "output", 1)
         commands[OURS] = "nmtkit translate < line"
         return {"seconds": {name: min(run(command).seconds for _ in range(3)) for name, command in commands.items()}}
@@ -187,6 +200,13 @@ class Jobs:
         sources, rows = list(TextFile("listed")), list(read_rows(TextFile("list")))
         write_lines(Path(f"pairs.{source}"), (sources[row.sentence] for row in rows))
         write_lines(Path(f"pairs.{target}"), (row.hypothesis for row in rows))
-        seconds = {rival.name: run(rival.score(f"{rival.name}.pt", "pairs", CORES)).seconds for rival in self.rivals}
+        seconds = {rival.name: run(rival.score(f"{rival.name}.pt", "pairs", CORES)).seconds for rival in self.trainees}
         seconds[OURS] = min(run("nmtkit rescore --source listed < list > output").seconds for _ in range(2))
         return {"rows": len(rows), "seconds": seconds}
+
+
+def at_its_best(runs: list[list[Result]]) -> list[Result]:
+    """Give the BLEU of the best seed with the times of the quickest run. Only the machine makes their times differ."""
+    best = max(runs, key=lambda points: points[-1]["val"])
+    quickest = min(runs, key=lambda points: points[-1]["seconds"])
+    return [point | {"seconds": timed["seconds"]} for point, timed in zip(best, quickest, strict=True)]

@@ -16,7 +16,7 @@ import nmtkit
 from benchmarks.jobs import FILE_LINES, LONG_SECONDS, OURS
 from benchmarks.peers import CTranslate2, Marian, Text
 from benchmarks.report import row
-from benchmarks.shell import Done, bleu, run
+from benchmarks.shell import Done, bleu, release_version, run
 from benchmarks.transformer import train_transformer, vocabulary_map
 from nmtkit.formats.folders import write_lines
 from nmtkit.formats.lines import TextFile
@@ -45,7 +45,7 @@ class Search:
         self.peer = CTranslate2(self.text)
         self.releases = {OURS: (sys.executable, Path("model"))}
         if self.release:
-            self.releases[run(f"{self.release[0]} -m nmtkit --version").output.split()[-1]] = self.release
+            self.releases[release_version(self.release[0])] = self.release
 
     def train(self) -> None:
         source, target = self.text.source, self.text.target

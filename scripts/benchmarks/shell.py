@@ -54,3 +54,7 @@ def side_by_side(*commands: str) -> str:
 def bleu(output: str, reference: str) -> float:
     """Cased sacreBLEU of as many lines as the reference has."""
     return float(run(f"head -n $(wc -l < {reference}) {output} | sacrebleu {reference} --score-only --width 2").output)
+
+
+def release_version(python: str) -> str:
+    return run(f"{python} -m nmtkit --version").output.split()[-1]
