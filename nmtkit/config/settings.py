@@ -68,6 +68,11 @@ class ModelConfig(Section):
         return self.attention != "none" and self.encoder != "pyramidal"
 
     @property
+    def has_shortcut(self) -> bool:
+        """Only attention reads the shortcut, and only where each position is still one word's."""
+        return self.encoder_shortcut and self.aligns
+
+    @property
     def summary_starts(self) -> bool:
         return self.summary_to in ("first_state", "both")
 

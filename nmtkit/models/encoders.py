@@ -70,8 +70,7 @@ class BidirectionalEncoder(RecurrentStack):
         cell = CELLS[config.encoder_cell]
         self.rightward = nn.ModuleList(cell(self.states_per_input * width, width // 2) for _ in range(layers))
         self.leftward = nn.ModuleList(cell(self.states_per_input * width, width // 2) for _ in range(layers))
-        has_shortcut = config.encoder_shortcut and self.states_per_input == 1
-        self.shortcut_norm = nn.LayerNorm(width) if has_shortcut else None
+        self.shortcut_norm = nn.LayerNorm(width) if config.has_shortcut else None
         if self.shortcut_norm:
             nn.init.constant_(self.shortcut_norm.weight, 0.5**0.5)
 

@@ -236,3 +236,7 @@ def test_the_encoders_shortcut_adds_each_word_to_its_value_and_leaves_its_key():
     )
     model.encoder.shortcut_norm = None
     assert model.encoder(embedded, tokens > 0).states.equal(encoded.states)
+
+
+def test_a_decoder_without_attention_gets_no_shortcut():
+    assert network(settings(encoder_shortcut=True, decoder="plain")).encoder.shortcut_norm is None
