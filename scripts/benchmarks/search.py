@@ -51,7 +51,8 @@ class Search:
         source, target = self.text.source, self.text.target
         if not Path("model").exists():
             run(f"nmtkit preprocess --train train.{source} train.{target} --valid val.{source} val.{target} --force")
-            run(f"nmtkit train --time {LONG_SECONDS}s --set model.width={TRANSFORMER_WIDTH}")
+            shape = f"--set model.width={TRANSFORMER_WIDTH} --set model.encoder_layers=2"  # It is the Transformer's.
+            run(f"nmtkit train --time {LONG_SECONDS}s {shape}")
         if not self.peer.weights.exists():
             merges = int(re.findall(r"bpe_merges: (\d+)", run("nmtkit info model").output)[0])
             run(self.peer.prepare(merges))
