@@ -31,6 +31,7 @@ EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 @click.option(
     "--peer", "chosen", type=click.Choice(NAMES), multiple=True, default=NAMES, help="Train only these peers."
 )
+@click.option("--time-to-bleu", is_flag=True, help="Only time training to the peers' BLEU.")
 @click.option(
     "--presets", type=EXISTING, metavar="DIR", help="Time the presets instead, with the models of scripts/papers."
 )
@@ -58,6 +59,7 @@ def main(
     minutes: float | None,
     seeds: int,
     chosen: tuple[str, ...],
+    time_to_bleu: bool,
     presets: Path | None,
     search: int | None,
     release: tuple[str, Path] | None,
@@ -91,27 +93,30 @@ def main(
 
     jobs = Jobs(Text(*langs), epochs, minutes, release[0] if release else None, large, chosen)
     do(jobs.preprocess)
+    for rival in jobs.trainees if time_to_bleu else jobs.rivals:
+        do(jobs.prepare, rival, name=f"{rival.name}, data")
     if presets:
         for line in compare_presets(jobs.text, presets):
             click.echo(line)
         return
-    do(jobs.training_speed)
     rivals = {}
     for rival in jobs.trainees:
         steps = do(jobs.rival_steps, rival, name=f"{rival.name}, steps")
-        rivals[rival.name] = at_its_best(
-            [
-                do(jobs.rival_curve, rival, steps, seed, name=f"{rival.name}, seed {seed}")
-                for seed in range(1, seeds + 1)
-            ]
-        )
+        runs = []
+        for seed in range(1, seeds + 1):
+            runs.append(do(jobs.rival_curve, rival, steps, seed, name=f"{rival.name}, seed {seed}"))
+            if minutes:  # A whole run tells the speed better than the trial did.
+                steps = round(steps * 60 * minutes / runs[-1][-1]["seconds"])
+        rivals[rival.name] = at_its_best(runs, same_steps=not minutes)
     best = max((points[-1] for points in rivals.values()), key=lambda end: end["val"])
     curves = {OURS: do(jobs.our_curve, best)} | rivals
-    do(jobs.translate_file)
-    do(jobs.translate_line)
-    do(jobs.rescore)
+    if not time_to_bleu:
+        curves[OURS] = [*curves[OURS], do(jobs.long_run)]
+        for job in jobs.training_speed, jobs.translate_file, jobs.translate_line, jobs.rescore:
+            do(job)
     hardware = f"{torch.cpu.get_capabilities()['cpu_name']}, {Hardware.choose('cpu')}, torch {torch.__version__}"
-    click.echo("\n".join(report.markdown(results | {"curves": curves, "hardware": hardware})))
+    tables = [hardware], report.training(curves), [] if time_to_bleu else report.other_jobs(results)
+    click.echo("\n\n".join("\n".join(table) for table in tables))
     report.plot_curves(curves, Path("bleu-by-time.png"))
 
 

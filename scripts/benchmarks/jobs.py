@@ -22,7 +22,8 @@ from nmtkit.nbest.format import read_rows
 Result = dict[str, Any]
 
 OURS = "nmtkit"
-RIVALS = OpenNmt, Fairseq, OpenNmtTransformer
+RECURRENT = OpenNmt, Fairseq
+RIVALS = *RECURRENT, OpenNmtTransformer
 SHARES = 1 / 8, 1 / 6, 1 / 5, 1 / 4, 1 / 3, 1 / 2, 1  # of the best rival's time: the budgets that nmtkit tries
 LONG_SECONDS = 600  # a last run, whose model also does the translating
 SHAPE_WIDTH = 192
@@ -52,7 +53,7 @@ class Jobs:
     chosen: Collection[str]  # These rivals train a whole model.
 
     def __post_init__(self) -> None:
-        self.rivals = OpenNmt(self.text), Fairseq(self.text)
+        self.rivals = [kind(self.text) for kind in RECURRENT]
         self.trainees = [kind(self.text) for kind in RIVALS if kind.name in self.chosen]
         self.marian = Marian(self.text)
 
@@ -70,9 +71,11 @@ class Jobs:
         )
         merges, pairs = (int(re.findall(rf"(\d+) {word}", ours.log)[0]) for word in ("BPE merges", "read"))
         theirs = run(self.text.prepare(stem, merges))
-        if stem == "train":  # what else a peer needs before it trains is not counted
-            run("; ".join(rival.prepare() for rival in self.rivals))
         return {"pairs": pairs, "seconds": {OURS: ours.seconds, "sacremoses and subword-nmt": theirs.seconds}}
+
+    def prepare(self, rival: Rival) -> None:
+        """What a peer needs besides subwords is counted in no time."""
+        run(rival.prepare())
 
     def training_speed(self) -> Result:
         """Target tokens a second on one shape of network.
@@ -154,7 +157,10 @@ class Jobs:
             if all(points[-1][split] >= best[split] for split in ("val", "test")):
                 break
         run("ln -sfn $(readlink model) equal")
-        return [*points, self._our_run(LONG_SECONDS)]
+        return points
+
+    def long_run(self) -> Result:
+        return self._our_run(LONG_SECONDS)
 
     def _our_run(self, budget: float) -> Result:
         folder = f"model.{int(budget)}s"
@@ -205,8 +211,8 @@ class Jobs:
         return {"rows": len(rows), "seconds": seconds}
 
 
-def at_its_best(runs: list[list[Result]]) -> list[Result]:
-    """Give the BLEU of the best seed with the times of the quickest run. Only the machine makes their times differ."""
+def at_its_best(runs: list[list[Result]], same_steps: bool) -> list[Result]:
+    """Give the best seed's curve. Runs of the same steps differ in time only by the machine, so the quickest counts."""
     best = max(runs, key=lambda points: points[-1]["val"])
-    quickest = min(runs, key=lambda points: points[-1]["seconds"])
+    quickest = min(runs, key=lambda points: points[-1]["seconds"]) if same_steps else best
     return [point | {"seconds": timed["seconds"]} for point, timed in zip(best, quickest, strict=True)]

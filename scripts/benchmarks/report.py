@@ -7,16 +7,26 @@ from matplotlib.figure import Figure
 
 from benchmarks.jobs import FILE_LINES, OURS, Result
 
+HEADER = "| job | nmtkit | peers | nmtkit is faster by |", "|---|---|---|---|"
 
-def markdown(results: Result) -> Iterator[str]:
-    yield from (results["hardware"], "", "| job | nmtkit | peers | nmtkit is faster by |", "|---|---|---|---|")
-    ours = results["curves"][OURS]
-    for name, points in results["curves"].items():
+
+def training(curves: Result) -> Iterator[str]:
+    yield from HEADER
+    for name, points in curves.items():
         for split, label in (("val", "validation"), ("test", "test")) if name != OURS else ():
             end = points[-1]
             job = f"training to {name}'s {label} BLEU, {end[split]:.2f}"
-            times = [point["seconds"] for point in ours if point[split] >= end[split]]
+            times = [point["seconds"] for point in curves[OURS] if point[split] >= end[split]]
             yield row(job, {OURS: min(times), name: end["seconds"]}) if times else f"| {job} | not reached | | |"
+    yield from ("", "| system | training time | validation BLEU | test BLEU |", "|---|---|---|---|")
+    for name, points in curves.items():
+        for point in points:
+            if "test" in point:
+                yield f"| {name} | {point['seconds']:.0f} s | {point['val']:.2f} | {point['test']:.2f} |"
+
+
+def other_jobs(results: Result) -> Iterator[str]:
+    yield from HEADER
     speed, file = results["training_speed"], results["translate_file"]
     rates = speed["tokens_per_second"]
     yield row("target tokens a second, same shape of network", rates, rate=True)
@@ -27,11 +37,6 @@ def markdown(results: Result) -> Iterator[str]:
     yield row(f"rescoring a 100-best list of {results['rescore']['rows']:,} rows", results["rescore"]["seconds"])
     for corpus in results["preprocess"].values():
         yield row(f"preprocessing {corpus['pairs']:,} pairs", corpus["seconds"])
-    yield from ("", "| system | training time | validation BLEU | test BLEU |", "|---|---|---|---|")
-    for name, points in results["curves"].items():
-        for point in points:
-            if "test" in point:
-                yield f"| {name} | {point['seconds']:.0f} s | {point['val']:.2f} | {point['test']:.2f} |"
     yield ""
     yield (
         f"The file scores {file['bleu']:.2f} BLEU by default, and {file['plain']['bleu']:.2f} in "

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,5 +57,6 @@ def bleu(output: str, reference: str) -> float:
     return float(run(f"head -n $(wc -l < {reference}) {output} | sacrebleu {reference} --score-only --width 2").output)
 
 
+@cache
 def release_version(python: str) -> str:
     return run(f"{python} -m nmtkit --version").output.split()[-1]
