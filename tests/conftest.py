@@ -58,8 +58,26 @@ def prepared(made_once, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def little_files(tmp_path_factory):
+    """Augmenting and validating are most of a run that need not learn anything."""
+    folder = tmp_path_factory.mktemp("little")
+    train, valid = (
+        [write(folder / f"{split}.{language}", sample(f"{split}.{language}", size)) for language in ("en", "fr")]
+        for split, size in (("train", 300), ("valid", 3))
+    )
+    return "--train", *train, "--valid", *valid
+
+
+@pytest.fixture(scope="session")
+def little(made_once, little_files):
+    return made_once("little", "preprocess", *little_files, "--bpe-merges", 400)
+
+
+@pytest.fixture(scope="session")
 def model(made_once, prepared):
-    return made_once("model", "train", "--data", prepared, "--ensemble", 2, "--steps", 300, *SMALL, *EXACT)
+    # Dropout follows from the number of threads, so tests would otherwise meet another model on another machine.
+    budget = "--ensemble", 2, "--steps", 300, "--threads", 2
+    return made_once("model", "train", "--data", prepared, *budget, *SMALL, *EXACT)
 
 
 @pytest.fixture(scope="session")

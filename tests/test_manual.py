@@ -27,6 +27,7 @@ def run_line(line, folder, network=None):
         assert program == "nmtkit"
         if arguments[0] == "train":
             arguments += ["--steps", 2, "--force", "--set", "model.width=16", "--set", "training.batch_size=256"]
+            arguments += ["--set", "training.validations=1"]
         if arguments[0] == "features":
             arguments += ["--network", network]
         piped = run(*arguments, stdin=ends["<"].read_bytes() if "<" in ends else piped, cwd=folder).stdout.encode()

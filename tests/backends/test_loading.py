@@ -141,13 +141,13 @@ def test_a_strangers_graph_reads_no_file_and_runs_no_code(small, tmp_path, chang
     assert message in refusal("translate", stdin="A dog.\n", cwd=tmp_path)
 
 
-def test_a_network_that_cannot_be_exported_trains_and_translates_on_torch(prepared, tmp_path, monkeypatch, caplog):
+def test_a_network_that_cannot_be_exported_trains_and_translates_on_torch(little, tmp_path, monkeypatch, caplog):
     class ByLength(Attention):
         def match(self, queries, keys):
             return (queries @ keys.mT).softmax(dim=3).cummax(dim=3).values
 
     monkeypatch.setitem(ATTENTIONS, "odd", ByLength)
-    train_here(prepared, tmp_path / "model", "model.attention=odd", "budget.steps=2")
+    train_here(little, tmp_path / "model", "model.attention=odd", "budget.steps=2")
     assert "cannot be exported" in caplog.text
     assert len(nmtkit.load(tmp_path / "model", device="cpu").translate(SOURCES[:3])) == 3
     with pytest.raises(nmtkit.NmtkitError, match="runs on torch alone"):

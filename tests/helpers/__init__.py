@@ -71,8 +71,8 @@ def refusal(*arguments, **options):
 
 
 def train_here(prepared, out, *overrides, **options):
-    """A tiny run in this process."""
-    settings = parse_overrides(["model.width=16", "training.batch_size=512", *overrides])
+    """A tiny run in this process. It validates once, since an untrained model rambles for longer than it trains."""
+    settings = parse_overrides(["model.width=16", "training.batch_size=512", "training.validations=1", *overrides])
     return nmtkit.train(prepared, out, settings=settings, device="cpu", threads=1, precision="fp32", **options)
 
 

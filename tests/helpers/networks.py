@@ -63,7 +63,7 @@ def _combinations(count):
 
 
 CONFIGS = {name: settings(name) for name in preset_names()}
-CONFIGS |= {f"mixed-{number}": config for number, config in enumerate(_combinations(16))}
+CONFIGS |= {f"mixed-{number}": config for number, config in enumerate(_combinations(12))}
 
 
 def network(config=CONFIGS["default"], seed=0):

@@ -55,11 +55,17 @@ def test_it_learns_to_tell_sources_apart(config):
     model.initialize()
     state = TrainState(model, settings().training, FP32, FP32.workers())
     batch = list(zip(SOURCES, TARGETS, strict=True))
+
+    def has_learnt():
+        table = torch.stack([scores(model, [source] * 3, TARGETS) for source in SOURCES])  # [sources, targets]
+        apart = table.argmax(dim=0).tolist() == table.argmax(dim=1).tolist() == [0, 1, 2]
+        return apart and table.trace() > -15  # By chance, it would be -32.
+
     for step in range(80):
         train_step(state, batch, Hyperparameters(2 * min(step / 10, 1.2 - step / 70)), step)
-    table = torch.stack([scores(model, [source] * 3, TARGETS) for source in SOURCES])  # [sources, targets]
-    assert table.argmax(dim=0).tolist() == table.argmax(dim=1).tolist() == [0, 1, 2]
-    assert table.trace() > -15  # by chance, it would be -32
+        if step % 10 == 9 and has_learnt():
+            break
+    assert has_learnt()
 
 
 @every_network

@@ -181,6 +181,7 @@ def test_the_captions_recipe_runs(tiny_cnn, tmp_path):
     rows = [f'{name},"{text}"' for name, caption in made.items() for text in (caption, f"Look, {caption.lower()}")]
     write(tmp_path / "captions.txt", ["image,caption", *rows])
     command = [DATA.parent / "scripts/captions", tmp_path, "--steps", "80", "--set", "model.width=32"]
+    command += ["--set", "training.validations=1"]
     environment = os.environ | {"NETWORK": str(tiny_cnn), "RUN_DIR": str(tmp_path / "run")}
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

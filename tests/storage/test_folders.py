@@ -8,9 +8,9 @@ from helpers import DATA, STORED, TINY, contents, patches, refusal, run, sample_
 import nmtkit
 
 
-def test_a_failed_write_is_an_error_and_keeps_what_was_there(prepared, tmp_path):
+def test_a_failed_write_is_an_error_and_keeps_what_was_there(little, tmp_path):
     limit = patches.limit_file_size
-    old = contents(shutil.copytree(prepared, tmp_path / "prepared"))
+    old = contents(shutil.copytree(little, tmp_path / "prepared"))
     assert "free space" in refusal(
         "preprocess", "--train", *sample_files("train"), "--force", cwd=tmp_path, before=limit
     )
@@ -104,7 +104,7 @@ def test_a_file_managers_litter_blocks_nothing(prepared, tmp_path):
     assert nmtkit.load(tmp_path / "model").score(["A dog."], ["Un chien."])[0] < 0
 
 
-def test_no_folder_is_renamed_with_a_file_open_in_it_as_windows_forbids(prepared, tmp_path, monkeypatch):
+def test_no_folder_is_renamed_with_a_file_open_in_it_as_windows_forbids(little, tmp_path, monkeypatch):
     rename, renamed = os.rename, []
 
     def as_on_windows(old, new):
@@ -114,5 +114,5 @@ def test_no_folder_is_renamed_with_a_file_open_in_it_as_windows_forbids(prepared
 
     monkeypatch.setattr(os, "rename", as_on_windows)
     for _ in range(2):
-        train_here(prepared, tmp_path / "model", "budget.steps=1", force=True)
+        train_here(little, tmp_path / "model", "budget.steps=1", force=True)
     assert str(tmp_path / "model") in renamed

@@ -97,8 +97,8 @@ def test_a_smaller_corpus_gets_more_weight_decay():
     assert 1 / (medium.muon_learning_rate * medium.weight_decay) == pytest.approx(4 * 20_000 * 21 / 2048, rel=0.01)
 
 
-def test_choices_are_reported_stored_and_kept_on_another_machine(prepared, tmp_path):
-    command = "train", "--data", prepared, "--steps", 2, "--device", "cpu"
+def test_choices_are_reported_stored_and_kept_on_another_machine(little, tmp_path):
+    command = "train", "--data", little, "--steps", 2, "--device", "cpu"
     assert "chose model.width=96" in run(*command, "--threads", 1, cwd=tmp_path).stderr
     assert yaml.safe_load((tmp_path / "model/config.yaml").read_text())["training"]["batch_size"] == 2048
     again = run(*command, "--threads", 32, cwd=tmp_path).stderr

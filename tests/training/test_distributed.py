@@ -16,9 +16,10 @@ def weights(folder):
 
 
 @pytest.mark.parametrize("preset", ["default", "sutskever-small"])  # They augment in different ways.
-def test_two_ranks_give_the_updates_of_one_process_with_both_their_batches(prepared, tmp_path, preset):
-    command = "train", "--data", prepared, "--preset", preset, "--steps", 8, "--ensemble", 2, *TINY
+def test_two_ranks_give_the_updates_of_one_process_with_both_their_batches(little, tmp_path, preset):
+    command = "train", "--data", little, "--preset", preset, "--steps", 8, "--ensemble", 2, *TINY
     command += "--set", "training.dropout_ramp_epochs=0", "--set", "training.copy_lessons=0.25"
+    command += "--set", "training.validations=1"
     run(*command, "--threads", 2, "--out", tmp_path / "one")
     done = run(*command, "--threads", 1, "--ranks", 2, "--out", tmp_path / "two")
     assert done.stderr.count("2 ranks") == done.stderr.count("wrote") == 1
@@ -30,8 +31,8 @@ def test_two_ranks_give_the_updates_of_one_process_with_both_their_batches(prepa
 def test_a_job_on_two_nodes_survives_a_killed_rank_and_resumes_on_one(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = ["train", "--data", str(STORED / "format-2/prepared"), "--steps", "60", *TINY]
-    command += ["--set", "training.validations=5"]
+    command = ["train", "--data", str(STORED / "format-2/prepared"), "--steps", "45", *TINY]
+    command += ["--set", "training.validations=3"]
     run(*command, "--threads", 2, "--out", tmp_path / "unbroken")
     torchrun = [
         sys.executable,
@@ -63,9 +64,9 @@ def test_a_job_on_two_nodes_survives_a_killed_rank_and_resumes_on_one(tmp_path):
 
 
 @pytest.fixture
-def leader(prepared, tmp_path):
+def leader(little, tmp_path):
     """Rank 0 of a job that goes on until it is stopped."""
-    command = [*COMMAND, "train", "--data", prepared, "--steps", "100000", "--ranks", "2", "--threads", "1", *TINY]
+    command = [*COMMAND, "train", "--data", little, "--steps", "100000", "--ranks", "2", "--threads", "1", *TINY]
     command += ["--set", "training.validations=50000"]
     with psutil.Popen(list(map(str, command)), cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         yield process

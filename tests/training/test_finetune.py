@@ -25,6 +25,11 @@ from nmtkit.training.schedule import dropout_rate
 SOURCES, TARGETS = sample("test.en"), sample("test.fr")
 
 
+@pytest.fixture(scope="session")
+def alike(made_once, little_files, model):
+    return made_once("like", "preprocess", *little_files, "--like", model)
+
+
 def test_fine_tuning_keeps_the_vocabulary_and_adapts(model, translator, tmp_path):
     def restyled(lines):
         return [line.replace(".", " !") for line in lines]
@@ -46,15 +51,15 @@ def test_fine_tuning_keeps_the_vocabulary_and_adapts(model, translator, tmp_path
     assert nmtkit.score(together, TARGETS).score > 50
 
 
-def test_training_for_longer_starts_each_member_from_its_own_weights(model, prepared, tmp_path):
+def test_training_for_longer_starts_each_member_from_its_own_weights(model, alike, tmp_path):
     still = "--set", "training.learning_rate=1e-12", "--set", "training.muon_learning_rate=1e-12"
-    run("train", "--data", prepared, "--init-from", model, "--steps", 1, *still, "--tensorboard", "logs", cwd=tmp_path)
+    run("train", "--data", alike, "--init-from", model, "--steps", 1, *still, "--tensorboard", "logs", cwd=tmp_path)
     for name in "member-1.safetensors", "member-2.safetensors":
         torch.testing.assert_close(*(safetensors.numpy.load_file(each / name) for each in (model, tmp_path / "model")))
     assert b"member-2/validation_bleu" in next((tmp_path / "logs").iterdir()).read_bytes()
 
 
-def fine_tune(prepared, out, stop_after=None, **options):
+def fine_tune(alike, out, stop_after=None, **options):
     stop = Event()
 
     def on_step(status):
@@ -63,7 +68,7 @@ def fine_tune(prepared, out, stop_after=None, **options):
 
     settings = {"training.batch_size": 256, "training.validations": 1} | options.pop("settings", {})
     machine = {"device": "cpu", "threads": 1, "precision": "fp32"}
-    return nmtkit.train(prepared, out, steps=4, settings=settings, on_step=on_step, stop=stop, **machine, **options)
+    return nmtkit.train(alike, out, steps=4, settings=settings, on_step=on_step, stop=stop, **machine, **options)
 
 
 def weights(folder):
@@ -71,34 +76,34 @@ def weights(folder):
 
 
 @pytest.mark.parametrize("named", ["parent", "moved"])
-def test_a_run_resumes_after_its_parent_has_moved(prepared, model, tmp_path, named):
+def test_a_run_resumes_after_its_parent_has_moved(alike, model, tmp_path, named):
     parent = shutil.copytree(model, tmp_path / "parent")
     write(parent / "notes.txt", ["private"])
-    fine_tune(prepared, tmp_path / "unbroken", init_from=parent)
+    fine_tune(alike, tmp_path / "unbroken", init_from=parent)
     with pytest.raises(KeyboardInterrupt):
-        fine_tune(prepared, tmp_path / "tuned", stop_after=2, init_from=parent)
+        fine_tune(alike, tmp_path / "tuned", stop_after=2, init_from=parent)
     assert not list((tmp_path / "tuned").rglob("notes.txt"))
     parent.rename(tmp_path / "moved")
-    fine_tune(prepared, tmp_path / "tuned", init_from=tmp_path / named)
+    fine_tune(alike, tmp_path / "tuned", init_from=tmp_path / named)
     assert len(weights(tmp_path / "tuned")) == 2
     assert weights(tmp_path / "tuned") == weights(tmp_path / "unbroken")
 
 
-def test_another_parent_is_another_run(prepared, model, tmp_path):
-    fine_tune(prepared, tmp_path / "other", init_from=model)
+def test_another_parent_is_another_run(alike, model, tmp_path):
+    fine_tune(alike, tmp_path / "other", init_from=model)
     with pytest.raises(KeyboardInterrupt):
-        fine_tune(prepared, tmp_path / "tuned", stop_after=2, init_from=model)
+        fine_tune(alike, tmp_path / "tuned", stop_after=2, init_from=model)
     with pytest.raises(nmtkit.NmtkitError, match="init_from was"):
-        fine_tune(prepared, tmp_path / "tuned", init_from=tmp_path / "other")
-    fine_tune(prepared, tmp_path / "tuned", init_from=tmp_path / "other", force=True)
+        fine_tune(alike, tmp_path / "tuned", init_from=tmp_path / "other")
+    fine_tune(alike, tmp_path / "tuned", init_from=tmp_path / "other", force=True)
     assert read_config(tmp_path / "tuned/config.yaml").init_from == str(tmp_path / "other")
 
 
 @pytest.mark.parametrize("way", ["settings", "config"])
-def test_init_from_as_a_setting_inherits_the_network_and_goes_on_with_dropout(prepared, model, tmp_path, way):
+def test_init_from_as_a_setting_inherits_the_network_and_goes_on_with_dropout(alike, model, tmp_path, way):
     setting = {"init_from": str(model)}
     given = setting if way == "settings" else write(tmp_path / "run.yaml", [yaml.safe_dump(setting)])
-    fine_tune(prepared, tmp_path / "tuned", **{way: given})
+    fine_tune(alike, tmp_path / "tuned", **{way: given})
     parent, child = ModelFolder.open(model), read_config(tmp_path / "tuned/config.yaml")
     assert (child.model, child.ensemble) == (parent.config.model, 2)
     reached = dropout_rate(parent.config.training, parent.record(1).validations[-1].epoch)

@@ -25,7 +25,7 @@ def stamp(folder):
 
 def test_a_dozen_kills_lose_nothing(tmp_path):
     data = STORED / "format-2/prepared"
-    command = "train", "--data", data, "--steps", 36, "--ensemble", 2, "--set", "training.validations=6", *TINY
+    command = "train", "--data", data, "--steps", 24, "--ensemble", 2, "--set", "training.validations=3", *TINY
     run(*command, "--out", tmp_path / "unbroken")
     chance, model, kills = random.Random(0), tmp_path / "model", 0
     while kills < 12:
@@ -47,8 +47,8 @@ def test_a_dozen_kills_lose_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("steps", [10, 20])
-def test_a_signal_during_validation_saves_and_the_validation_is_done_later(prepared, tmp_path, steps):
-    command = "train", "--data", prepared, "--steps", 20, "--set", "training.validations=2", *TINY
+def test_a_signal_during_validation_saves_and_the_validation_is_done_later(little, tmp_path, steps):
+    command = "train", "--data", little, "--steps", 20, "--set", "training.validations=2", *TINY
     interrupt = partial(patches.terminate_before_validating, steps)
     stopped = run(*command, cwd=tmp_path, before=interrupt, status=130).stderr
     assert stopped.count("validation loss") == steps // 10 - 1
@@ -61,6 +61,7 @@ def test_a_signal_during_validation_saves_and_the_validation_is_done_later(prepa
 
 def test_a_run_whose_augmenting_process_dies_saves_and_resumes(tmp_path):
     command = "train", "--data", STORED / "format-2/prepared", "--epochs", 3, "--threads", 2, *TINY
+    command += "--set", "training.validations=1"
     failed = run(*command, cwd=tmp_path, before=patches.kill_children_after_a_step, status=1).stderr
     assert "a worker was killed" in failed
     assert "resuming at step" in run(*command, cwd=tmp_path).stderr

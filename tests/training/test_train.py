@@ -37,8 +37,8 @@ def test_validation_bleu_equals_translate_and_score(prepared, tmp_path, precisio
     assert 5 < scored["score"] == max(each["bleu"] for each in record(tmp_path / "model")["validations"]) < 95
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(prepared, tmp_path):
-    command = ["train", "--data", str(prepared), "--steps", "50", *SMALL, *EXACT]
+def test_an_interrupted_run_resumes_to_the_same_weights(little, tmp_path):
+    command = ["train", "--data", str(little), "--steps", "50", *SMALL, *EXACT]
     for setting in "dropout=0.2", "average_from=0.25", "teacher_forcing=linear":
         command += ["--set", f"training.{setting}"]
     run(*command, "--out", tmp_path / "unbroken")
@@ -73,16 +73,16 @@ def test_a_model_is_replaced_only_by_force(model, prepared, tmp_path):
 
 
 @pytest.mark.parametrize("force_again", [True, False])
-def test_force_keeps_the_old_model_until_the_new_one_has_finished(model, prepared, tmp_path, force_again):
+def test_force_keeps_the_old_model_until_the_new_one_has_finished(model, little, tmp_path, force_again):
     copy, stop = shutil.copytree(model, tmp_path / "model"), Event()
     before, settings = contents(copy), ("budget.steps=4", "ensemble=2")
     with pytest.raises(nmtkit.NmtkitError, match="diverged"):
-        train_here(prepared, copy, "budget.steps=30", "training.learning_rate=1e30", force=True)
+        train_here(little, copy, "budget.steps=30", "training.learning_rate=1e30", force=True)
     with pytest.raises(KeyboardInterrupt):
-        train_here(prepared, copy, *settings, force=True, stop=stop, on_step=lambda at: at.member == 2 and stop.set())
+        train_here(little, copy, *settings, force=True, stop=stop, on_step=lambda at: at.member == 2 and stop.set())
     assert contents(copy) == before
     steps = []
-    train_here(prepared, copy, *settings, force=force_again, on_step=lambda at: steps.append(at.record.steps))
+    train_here(little, copy, *settings, force=force_again, on_step=lambda at: steps.append(at.record.steps))
     assert (steps, record(copy, 2)["steps"]) == ([2, 3, 4], 4)
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
@@ -90,7 +90,8 @@ def test_force_keeps_the_old_model_until_the_new_one_has_finished(model, prepare
 @pytest.mark.parametrize("preset", ["sutskever", "sutskever-small"])
 def test_the_papers_presets_train_and_translate_whole_words(preset, tmp_path):
     run("preprocess", "--train", *sample_files("valid"), "--bpe-merges", 0, "--vocab-size", 60, 60, cwd=tmp_path)
-    run("train", "--preset", preset, "--set", "model.width=32", "--epochs", 7.5, *EXACT, cwd=tmp_path)
+    small = "--set", "model.width=32", "--set", "training.validations=2"
+    run("train", "--preset", preset, *small, "--epochs", 7.5, *EXACT, cwd=tmp_path)
     losses = [each["loss"] for each in record(tmp_path / "model")["validations"]]
     assert losses[-1] < losses[0]
     translator = nmtkit.load(tmp_path / "model", precision="fp32")
@@ -99,7 +100,7 @@ def test_the_papers_presets_train_and_translate_whole_words(preset, tmp_path):
     assert translator.processor.sizes == (60, 60)
 
 
-def test_the_best_weights_are_kept_not_the_last(prepared, tmp_path, monkeypatch):
+def test_the_best_weights_are_kept_not_the_last(little, tmp_path, monkeypatch):
     bleus, snapshots = iter([10.0, 30.0, 20.0]), []
 
     def measure(_validator, translator, *_):
@@ -107,7 +108,7 @@ def test_the_best_weights_are_kept_not_the_last(prepared, tmp_path, monkeypatch)
         return 1.0, next(bleus), 150
 
     monkeypatch.setattr(validation.Validator, "measure", measure)
-    train_here(prepared, tmp_path / "model", "budget.steps=6", "training.validations=3")
+    train_here(little, tmp_path / "model", "budget.steps=6", "training.validations=3")
     assert ModelFolder.open(tmp_path / "model").weights(1)["output_bias"].tolist() == snapshots[1] != snapshots[2]
 
 
@@ -148,13 +149,13 @@ def test_a_longer_run_affords_more_validations(prepared, tmp_path, monkeypatch, 
     monkeypatch.setattr(trainer, "train_step", lambda *_: torch.ones(()))
     monkeypatch.setattr(trainer.Setup, "batches", lambda *_: repeat([([4], [4])]))
     monkeypatch.setattr(validation.Validator, "measure", lambda *_: (1.0, 1.0, 150))
-    (result,) = train_here(prepared, tmp_path / "model", f"budget.steps={steps}")
+    (result,) = train_here(prepared, tmp_path / "model", f"budget.steps={steps}", "training.validations=null")
     assert [each.step for each in result.validations] == list(range(0, steps + 1, steps // validations))[1:]
 
 
-def test_divergence_stops_the_run_and_saves_nothing(prepared, tmp_path):
+def test_divergence_stops_the_run_and_saves_nothing(little, tmp_path):
     with pytest.raises(nmtkit.NmtkitError, match="diverged"):
-        train_here(prepared, tmp_path / "model", "budget.steps=100", "training.learning_rate=1e30")
+        train_here(little, tmp_path / "model", "budget.steps=100", "training.learning_rate=1e30")
     assert not list(tmp_path.rglob("*.safetensors"))
 
 
