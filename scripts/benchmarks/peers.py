@@ -188,7 +188,7 @@ class OpenNmtTransformer(OpenNmt):
             f"{super().train(steps, seed)} -encoder_type transformer -decoder_type transformer -layers 2 -heads 4 "
             "-hidden_size 128 -word_vec_size 128 -transformer_ff 512 -position_encoding -param_init 0 "
             "-param_init_glorot -self_attn_type scaled-dot -dropout 0.1 -attention_dropout 0 "
-            "-decay_method noamwd -learning_rate 0.7 -warmup_steps 150"
+            "-decay_method noamwd -learning_rate 0.7 -warmup_steps 500"
         )
 
 
