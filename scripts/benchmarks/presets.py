@@ -8,6 +8,7 @@ from benchmarks.peers import BATCH_TOKENS, Fairseq, OpenNmt, Text
 from benchmarks.shell import CORES, run
 
 STEPS = 30
+TURNS = 2  # Each side counts at its best, since a shared machine's speed drifts.
 LSTM = "--arch lstm --encoder-layers 2 --decoder-layers 2"
 NETWORKS = {
     "sutskever-small": (
@@ -41,15 +42,23 @@ def compare_presets(text: Text, models: Path) -> Iterator[str]:
     yield "|---" * 9 + "|"
     for preset, (kind, width, network) in NETWORKS.items():
         peer = kind(text)
-        theirs = peer.tokens_per_second(run(peer.train_network("preset", width, network, STEPS)).log)
-        ours, full = (_speed(preset, options) for options in ("", "--set training.softmax_sample=null"))
+        turns = [
+            (
+                _speed(preset, ""),
+                _speed(preset, "--set training.softmax_sample=null"),
+                peer.tokens_per_second(run(peer.train_network("preset", width, network, STEPS)).log),
+            )
+            for _ in range(TURNS)
+        ]
+        ours, full, theirs = map(max, zip(*turns, strict=True))
+        ratios = f"{ours / theirs:.1f}×; {full / theirs:.1f}×"
         their_seconds = run(
             peer.translate(peer.last_checkpoint("preset", STEPS) + peer.fixed_length(length), source, "output", CORES)
         ).seconds
         model = models / ("reversed1" if preset == "sutskever-small" else preset)
         seconds = run(f"nmtkit translate --model {model} < {source} > output").seconds
         yield (
-            f"| `{preset}` | {peer.name} | {ours:,.0f} | {full:,.0f} | {theirs:,.0f} | {ours / theirs:.1f}× | "
+            f"| `{preset}` | {peer.name} | {ours:,.0f} | {full:,.0f} | {theirs:,.0f} | {ratios} | "
             f"{seconds:.1f} s | {their_seconds:.1f} s | {their_seconds / seconds:.1f}× |"
         )
     yield from ("", "| `sutskever-small` | tokens a second |", "|---|---|")
