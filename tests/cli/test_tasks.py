@@ -3,6 +3,7 @@ import random
 import subprocess
 import unicodedata
 
+import pytest
 import safetensors.torch
 from helpers import (
     DATA,
@@ -72,6 +73,7 @@ def test_an_autoencoder_rebuilds_and_its_encoder_starts_a_translator(tmp_path):
 
 
 @in_the_checkouts_venv
+@pytest.mark.slow
 def test_the_summaries_recipe_runs(tmp_path):
     rows = [{"dialogue": "\n".join(ENGLISH[n : n + 5]), "summary": ENGLISH[n]} for n in range(0, 100, 5)]
     data = tmp_path / "data.jsonl"

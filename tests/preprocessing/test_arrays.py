@@ -175,6 +175,7 @@ def test_a_model_listens_and_spells(tmp_path):
 
 
 @in_the_checkouts_venv
+@pytest.mark.slow
 def test_the_captions_recipe_runs(tiny_cnn, tmp_path):
     (tmp_path / "Images").mkdir()
     made = draw_pictures(tmp_path / "Images", 40)

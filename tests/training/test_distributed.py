@@ -28,6 +28,7 @@ def test_two_ranks_give_the_updates_of_one_process_with_both_their_batches(littl
     assert one["target_tokens"] == two["target_tokens"]
 
 
+@pytest.mark.slow
 def test_a_job_on_two_nodes_survives_a_killed_rank_and_resumes_on_one(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
