@@ -128,7 +128,8 @@ def test_a_time_budget_is_shared_and_the_schedule_fitted_to_it(prepared, tmp_pat
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
     monkeypatch.setattr(trainer, "train_step", step)
     monkeypatch.setattr(validation.Validator, "measure", measure)
-    first, second = train_here(prepared, tmp_path / "model", "budget.seconds=120", "ensemble=2")
+    settings = "budget.seconds=120", "ensemble=2", "training.validations=null"
+    first, second = train_here(prepared, tmp_path / "model", *settings)
     assert now[0] == pytest.approx(120, abs=2)
     assert first.steps == pytest.approx(second.steps, rel=0.05)
     assert max(factors) == 1
